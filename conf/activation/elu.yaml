@@ -1,0 +1,2 @@
+_target_: torch.nn.ELU
+alpha: 1.0

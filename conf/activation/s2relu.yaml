@@ -1,0 +1,1 @@
+_target_: ablate.models.activations.S2ReLU

@@ -1,0 +1,1 @@
+brightness: 0.5

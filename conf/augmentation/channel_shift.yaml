@@ -1,0 +1,1 @@
+channel_shift: 0.1

@@ -1,0 +1,1 @@
+contrast: 0.5

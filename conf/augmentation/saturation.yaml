@@ -1,0 +1,1 @@
+saturation: 0.5

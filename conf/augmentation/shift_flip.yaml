@@ -1,0 +1,2 @@
+shift: 0.1
+flip: true

@@ -1,0 +1,2 @@
+shift: 0.15
+rotation: 5.0

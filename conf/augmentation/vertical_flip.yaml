@@ -1,0 +1,1 @@
+vertical_flip: true

@@ -1,0 +1,3 @@
+# @package _global_
+# After the activation.
+batchnorm: after

@@ -1,0 +1,3 @@
+# @package _global_
+# None in the head: the baseline's last three layers.
+bias: no_head

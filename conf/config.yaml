@@ -1,0 +1,45 @@
+defaults:
+  - _self_
+  - dataset: cifar100
+  - model: baseline
+  - recipe: thesis
+  - batch_size: "64"
+  - color_transform: "false"
+  - label_smoothing: none
+  - trainer: auto
+  - wandb: auto
+  - experiment: null
+  - override hydra/launcher: ablate
+  - override hydra/sweeper: ablate
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+seed: 0               # sweep it with 'seed=range(10)'
+epochs: null          # exactly this many epochs, instead of the recipe's stopping rule
+subset: null          # only this many training images, and as many test images
+train_size: null      # shrinks the training split alone
+validation: held_out  # or merged, to train on it
+teachers: 10          # the size of the ensemble behind label_smoothing=ensemble
+precision: auto       # bf16 where the hardware has it, else fp32
+
+reference: null       # the variant that the others are compared with
+metric: acc           # what verdicts are about: acc, class_acc, top5, log_loss or ece
+margin: 1.0           # differences within this many points are equivalent
+alpha: 0.05           # the chance of any false better or worse in a sweep
+design: grid          # or one_at_a_time, to change each key alone
+until: null           # decided: add seeds only where the verdict is open
+max_seeds: null       # the cap of until=decided; by default the seeds listed, or 10
+
+store: multirun/runs  # where runs are kept
+data_dir: null        # by default $ABLATE_DATA, else the user's cache folder
+workers: null         # parallel runs; by default they fill the machine
+threads: null         # CPU threads for each
+fast_path: true       # false trains with torch's own layers
+stale: stop           # reuse or retrain runs that edited code has made stale
+dry_run: false        # only say what would be trained, and how long it would take
+
+hydra:
+  job:
+    name: ablate
+  sweep:
+    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S}

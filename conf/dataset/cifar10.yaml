@@ -1,0 +1,10 @@
+# @package _global_
+defaults:
+  - /augmentation: shift_flip
+
+dataset:
+  name: cifar10
+  size: 32
+  views: 32
+  max_epochs: 1000
+  typical_epochs: 84

@@ -1,0 +1,11 @@
+# @package _global_
+defaults:
+  - /augmentation: shift
+
+dataset:
+  name: npz
+  path: ???
+  size: 32
+  views: 1
+  max_epochs: 1000
+  typical_epochs: 100

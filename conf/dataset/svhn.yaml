@@ -1,0 +1,10 @@
+# @package _global_
+defaults:
+  - /augmentation: none
+
+dataset:
+  name: svhn
+  size: 32
+  views: 1
+  max_epochs: 300
+  typical_epochs: 45

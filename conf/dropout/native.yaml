@@ -1,0 +1,3 @@
+# @package _global_
+# As a torchvision model has it.
+dropout: native

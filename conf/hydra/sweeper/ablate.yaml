@@ -1,0 +1,2 @@
+_target_: hydra_plugins.ablate_plugins.plugins.AblationSweeper
+params: null

@@ -1,0 +1,2 @@
+_target_: torch.nn.init.constant_
+val: 0.01

@@ -1,0 +1,1 @@
+_target_: torch.nn.init.xavier_normal_

@@ -1,0 +1,3 @@
+# Half the true label, half an ensemble's prediction.
+amount: 0.5
+teachers: ${teachers}

@@ -1,0 +1,2 @@
+_target_: ablate.training.optimizers.KerasAdam
+lr: 0.0001

@@ -1,0 +1,2 @@
+_target_: torch.optim.Adamax
+lr: 0.002

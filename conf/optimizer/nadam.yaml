@@ -1,0 +1,2 @@
+_target_: torch.optim.NAdam
+lr: 0.002

@@ -1,0 +1,2 @@
+_target_: torch.optim.Rprop
+lr: 0.001

@@ -1,0 +1,2 @@
+kind: average
+overlap: 0

@@ -1,0 +1,2 @@
+kind: l2
+overlap: 0

@@ -1,0 +1,2 @@
+kind: max
+overlap: 0

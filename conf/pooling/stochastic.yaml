@@ -1,0 +1,2 @@
+kind: stochastic
+overlap: 0

@@ -1,0 +1,2 @@
+kind: l1
+strength: 0.00001

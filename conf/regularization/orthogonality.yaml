@@ -1,0 +1,2 @@
+kind: orthogonality
+strength: 0.00001

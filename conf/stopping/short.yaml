@@ -1,0 +1,2 @@
+epochs: 20
+unaugmented_tail: 0.1

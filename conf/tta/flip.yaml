@@ -1,0 +1,2 @@
+views: 1
+mirror: true

@@ -1,0 +1,3 @@
+views: ${dataset.views}
+shift: 0.15
+flip: true

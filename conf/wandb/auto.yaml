@@ -1,0 +1,3 @@
+mode: auto
+project: ${oc.env:WANDB_PROJECT,ablate}
+entity: ${oc.env:WANDB_ENTITY,null}

@@ -1,0 +1,1 @@
+"""Data sets: fetching, caching, splitting and augmenting."""

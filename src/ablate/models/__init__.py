@@ -1,0 +1,1 @@
+"""Networks, built from their specs."""

@@ -1,0 +1,47 @@
+"""From a spec to an initialised network that maps images in [0, 1] to logits."""
+
+from torch import nn
+
+from ablate.errors import UserError
+from ablate.models.chain import Chain
+from ablate.models.staged import add_staged_model
+from ablate.spec.network import StagedModel
+from ablate.spec.run import RunSpec
+
+
+def build_network(spec: RunSpec) -> nn.Sequential:
+    """Draws the initial weights from torch's default generator."""
+    data = spec.dataset
+    chain = Chain(spec, (data.channels, data.size, data.size))
+    if spec.color_transform:
+        chain.transform_colors(spec.color_transform)
+    if isinstance(spec.model, StagedModel):
+        add_staged_model(chain, spec.model, data.classes)
+    else:
+        # Importing torchvision takes a second that staged models need not spend.
+        from ablate.models.zoo import add_torchvision_model
+
+        add_torchvision_model(chain, spec.model, data.classes)
+    network = chain.layers.train()
+    if spec.dropout not in ("native", 0) and not _layers(network, nn.Dropout):
+        raise UserError(f"dropout={spec.dropout} cannot apply: this model has no dropout layer.")
+    if spec.init != "native":
+        for layer in _layers(network, nn.Conv2d, nn.Linear):
+            spec.init.build(layer.weight)
+            if isinstance(layer.bias, nn.Parameter):
+                nn.init.zeros_(layer.bias)
+    return network
+
+
+def kernels(network: nn.Module) -> list[nn.Parameter]:
+    """The weights that regularisation acts on."""
+    weights = [layer.weight for layer in _layers(network, nn.Conv2d, nn.Linear)]
+    return [weight for weight in weights if isinstance(weight, nn.Parameter)]
+
+
+def count_parameters(network: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
+def _layers(network: nn.Module, *types: type[nn.Module]) -> list[nn.Module]:
+    return [module for module in network.modules() if isinstance(module, types)]

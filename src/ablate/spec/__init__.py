@@ -1,0 +1,1 @@
+"""Typed run specs and their identity."""

@@ -1,0 +1,52 @@
+"""Run ids, and the fingerprint of the code that made a run."""
+
+import ast
+import functools
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from ablate.paths import PACKAGE
+from ablate.spec.run import RunSpec
+
+NUMERICS_VERSION = 1
+"""Raise this whenever a spec starts to give other results. The golden curves enforce it."""
+
+RESULT_DECIDING_PACKAGES = ("data", "models", "training")
+
+
+def digest(value: Any, length: int = 16) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def run_id(spec: RunSpec) -> str:
+    """`<weights id>-<scoring id>`, so that runs with the same weights share a prefix."""
+    training = spec.plain()
+    scoring = training.pop("tta")
+    return f"{digest([NUMERICS_VERSION, training])}-{digest(scoring, 6)}"
+
+
+def weights_id(run_id: str) -> str:
+    return run_id.partition("-")[0]
+
+
+def variant_id(spec: RunSpec) -> str:
+    """Shared by the runs that differ only in their seed."""
+    return digest([NUMERICS_VERSION, {**spec.plain(), "seed": None}])
+
+
+@functools.cache
+def code_fingerprint() -> str:
+    folders = [PACKAGE / name for name in RESULT_DECIDING_PACKAGES]
+    return digest([bare_source(path) for f in folders for path in sorted(f.rglob("*.py"))])
+
+
+def bare_source(path: Path) -> str:
+    """A file's code without comments, docstrings or formatting."""
+    return ast.unparse(_DocstringRemover().visit(ast.parse(path.read_bytes())))
+
+
+class _DocstringRemover(ast.NodeTransformer):
+    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
+        return None if isinstance(node.value, ast.Constant) else node

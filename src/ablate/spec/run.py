@@ -1,0 +1,124 @@
+"""Everything that decides the result of one run."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ablate.spec.base import Amount, Component, Count, Fraction, Spec
+from ablate.spec.network import NetworkSpec
+
+Precision = Literal["bf16", "fp32"]
+Seed = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
+
+
+class Dataset(Spec):
+    name: str
+    digest: str
+    """A hash of the images and labels."""
+    size: Count
+    channels: Count
+    classes: Count
+
+
+class HsvJitter(Spec):
+    offset: Amount
+    saturation: tuple[Amount, Amount]
+    value: tuple[Amount, Amount]
+
+
+class Augmentation(Spec):
+    """Each amount is the half-width of a uniform draw."""
+
+    shift: Fraction = 0.0
+    """As a fraction of the image's size."""
+    flip: bool = False
+    vertical_flip: bool = False
+    rotation: Amount = 0.0
+    """Degrees."""
+    zoom: Annotated[Fraction, Field(lt=1)] = 0.0
+    shear: Amount = 0.0
+    """Radians."""
+    channel_shift: Fraction = 0.0
+    brightness: Fraction = 0.0
+    contrast: Fraction = 0.0
+    saturation: Fraction = 0.0
+    hue: Annotated[Fraction, Field(le=0.5)] = 0.0
+    noise: Amount = 0.0
+    """The standard deviation of Gaussian noise."""
+    hsv: HsvJitter | None = None
+
+
+class Views(Spec):
+    """Test-time views: the image itself, then randomly shifted and flipped copies."""
+
+    views: Count = 1
+    shift: Fraction = 0.0
+    flip: bool = False
+    mirror: bool = False
+    """Also score the mirror image of every view."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_view_has_no_jitter(cls, fields: dict) -> dict:
+        return {**fields, "shift": 0.0, "flip": False} if fields.get("views") == 1 else fields
+
+
+class Regularization(Spec):
+    kind: Literal["l2", "l1", "orthogonality"]
+    strength: Amount
+
+
+class LabelSmoothing(Spec):
+    amount: Fraction
+    """The weight that is taken from the true label."""
+    teachers: Annotated[Count, Field(le=100)] | None = None
+    """The size of the ensemble whose predictions get that weight; else all classes share it."""
+
+
+class Schedule(Spec):
+    scheduler: Component
+    interval: Literal["step", "epoch", "plateau"]
+    length_argument: str | None = None
+    """The scheduler's argument for the number of steps in the whole run, if it needs that."""
+
+
+class Stopping(Spec):
+    epochs: Count
+    """The run's length or, with a monitor, the cap on each of its two phases."""
+    monitor: Literal["val_acc", "train_loss"] | None = None
+    patience: Annotated[int, Field(strict=True, ge=0)] | None = None
+    unaugmented_tail: Fraction | None = None
+    """The share of a fixed-length run, at its end, that goes without augmentation."""
+
+
+class RunSpec(NetworkSpec):
+    seed: Seed
+    dataset: Dataset
+    subset: Annotated[Count, Field(ge=3)] | None = None
+    train_size: Annotated[Count, Field(ge=2)] | None = None
+    validation: Literal["held_out", "merged"]
+    augmentation: Augmentation
+    batch_size: Annotated[Count, Field(ge=2)]
+    optimizer: Component
+    schedule: Schedule | None = None
+    stopping: Stopping
+    regularization: Regularization | None = None
+    label_smoothing: LabelSmoothing | None = None
+    teachers: list[str] | None = None
+    """Run ids."""
+    tta: Views
+    precision: Precision
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        watches_validation = self.stopping.monitor == "val_acc" or (
+            self.schedule is not None and self.schedule.interval == "plateau"
+        )
+        if self.validation == "merged" and watches_validation:
+            raise ValueError(
+                "validation=merged leaves no validation set for the stopping rule or schedule to "
+                "watch. Use epochs=N or stopping=train_loss, and a schedule other than plateau."
+            )
+        if self.schedule and self.schedule.length_argument and self.stopping.monitor:
+            raise ValueError("This schedule needs to know the run's length. Add epochs=N.")
+        return self

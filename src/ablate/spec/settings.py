@@ -1,0 +1,88 @@
+"""How a sweep is run and judged. Nothing here is part of a run's id."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from ablate.spec.base import Amount, Count, Spec
+
+Metric = Literal["acc", "class_acc", "top5", "log_loss", "ece"]
+
+
+class DataSource(Spec):
+    name: str
+    size: Annotated[Count, Field(le=1024)]
+    path: str | None = None
+    views: Count = 1
+    """The thesis's number of test-time views."""
+    max_epochs: Count = 1000
+    typical_epochs: Count = 100
+
+
+class TrainerSettings(Spec):
+    accelerator: Literal["auto", "cpu", "gpu"]
+
+
+class WandbSettings(Spec):
+    mode: Literal["auto", "online", "offline", "disabled"]
+    project: str = "ablate"
+    entity: str | None = None
+
+
+class Analysis(Spec):
+    reference: str | None = None
+    metric: Metric = "acc"
+    margin: Amount = 1.0
+    """In points: hundredths of the metric."""
+    alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+
+
+class PublishedRow(Spec):
+    """Figures under summary.csv's column names, but with accuracies in percent, as printed."""
+
+    model_config = ConfigDict(extra="allow")
+
+    n: Count = 10
+    doubtful: list[str] = Field(default_factory=list)
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class Experiment(Spec):
+    title: str
+    source: str = ""
+    kind: Literal["training", "layers", "activations"] = "training"
+    columns: list[str] | None = None
+    """Columns of summary.csv to show, in place of the usual ones."""
+    published: dict[str, PublishedRow] = Field(default_factory=dict)
+    """By variant, written as its swept values joined by `/`."""
+    context: dict[str, PublishedRow] = Field(default_factory=dict)
+    """Published rows that no variant here corresponds to, such as timings on other devices."""
+    note: str = ""
+
+
+class Placement(Spec):
+    """Where and how one worker computes."""
+
+    device: str
+    threads: Count
+    workers_on_device: Count
+    fast_path: bool
+
+
+class Settings(Analysis):
+    store: str
+    data_dir: str | None
+    workers: Count | None
+    threads: Count | None
+    trainer: TrainerSettings
+    fast_path: bool
+    stale: Literal["stop", "reuse", "retrain"]
+    dry_run: bool
+    design: Literal["grid", "one_at_a_time"]
+    until: Literal["decided"] | None
+    max_seeds: Count | None
+    wandb: WandbSettings
+    experiment: Experiment | None = None

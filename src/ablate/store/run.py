@@ -1,0 +1,158 @@
+"""One run's folder."""
+
+import csv
+import io
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+
+from ablate.errors import UserError
+from ablate.files import PARTIAL_SUFFIX, read_json, write_json, write_text
+from ablate.store.predictions import HELD_OUT_FILE, TRAIN_FILE
+
+FORMAT_VERSION = 1
+
+Status = Literal["done", "failed", "diverged", "unfinished"]
+Record = dict[str, Any]
+
+
+class Claimed(Exception):
+    """Another process is working on the run."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status
+    result: Record
+    """For a run that is done: its metrics, counts and timings."""
+    message: str = ""
+    damaged: bool = False
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    folder: Path
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def checkpoint_path(self) -> Path:
+        return self.folder / "checkpoint.safetensors"
+
+    @property
+    def weights_path(self) -> Path:
+        return self.folder / "weights.safetensors"
+
+    def config(self) -> Record:
+        """`spec`, its `variant` id, and the flat `choices` that the command made."""
+        return self._read("config.json")
+
+    def provenance(self) -> Record:
+        return self._read("provenance.json")
+
+    def inference(self) -> Record:
+        return self._read("inference.json")
+
+    def wandb_destinations(self) -> Record:
+        return self._read("wandb.json")
+
+    def history(self) -> list[dict[str, float]]:
+        try:
+            with (self.folder / "history.csv").open(newline="") as file:
+                rows = list(csv.DictReader(file))
+            return [{key: float(value or "nan") for key, value in row.items()} for row in rows]
+        except (FileNotFoundError, ValueError, TypeError):
+            return []
+
+    def outcome(self) -> Outcome:
+        ending = self._read("result.json")
+        if not ending:
+            if (self.folder / "result.json").exists():
+                return Outcome("unfinished", {}, "result.json is damaged", damaged=True)
+            return Outcome("unfinished", {})
+        for name, size in ending["files"].items():
+            path = self.folder / name
+            if not path.exists() or path.stat().st_size != size:
+                return Outcome("unfinished", {}, f"{name} is damaged or missing", damaged=True)
+        return Outcome(ending["status"], ending["result"], ending["message"])
+
+    def has_progress(self) -> bool:
+        """Whether anything in the folder would be used instead of being computed again."""
+        if self.checkpoint_path.exists() or self.weights_path.exists():
+            return True
+        return self.outcome().status == "diverged"
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """The system releases the lock of a process that dies, so no claim outlives its owner."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.folder / ".lock").acquire(blocking=False)
+        except Timeout as error:
+            raise Claimed(self.id) from error
+        with held:
+            for leftover in self.folder.glob(f".*{PARTIAL_SUFFIX}"):
+                leftover.unlink(missing_ok=True)
+            yield
+
+    def begin(self, config: Record, provenance: Record) -> None:
+        self._write("config.json", config)
+        self._write("provenance.json", provenance)
+        (self.folder / "result.json").unlink(missing_ok=True)
+
+    def write_history(self, history: list[dict[str, float]]) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(history[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(history)
+        write_text(self.folder / "history.csv", text.getvalue())
+
+    def write_inference(self, timings: Record) -> None:
+        self._write("inference.json", timings)
+
+    def note_wandb_destination(self, destination: str, token: str) -> None:
+        self._write("wandb.json", {**self.wandb_destinations(), destination: token})
+
+    def finish(self, result: Record) -> None:
+        """Written last: a run is done once this names its files, and they have those sizes."""
+        names = ["config.json", "provenance.json", "history.csv", self.weights_path.name]
+        paths = [self.folder / name for name in (*names, HELD_OUT_FILE, TRAIN_FILE)]
+        # The token tells this result from another one under the same id, after `stale=retrain`.
+        result = {**result, "token": uuid.uuid4().hex[:12]}
+        self._end("done", result, "", {path.name: path.stat().st_size for path in paths})
+        self.checkpoint_path.unlink(missing_ok=True)
+
+    def diverge(self, message: str) -> None:
+        self._end("diverged", {}, message, {})
+        self.checkpoint_path.unlink(missing_ok=True)
+
+    def fail(self, message: str, details: str = "") -> None:
+        write_text(self.folder / "error.txt", details or message)
+        self._end("failed", {}, message, {})
+
+    def _end(self, status: Status, result: Record, message: str, files: dict[str, int]) -> None:
+        ending = {"status": status, "message": message, "result": result, "files": files}
+        self._write("result.json", ending)
+
+    def _write(self, name: str, record: Record) -> None:
+        write_json(self.folder / name, {"format": FORMAT_VERSION, **record})
+
+    def _read(self, name: str) -> Record:
+        """Empty if the file is absent or damaged."""
+        try:
+            record = read_json(self.folder / name)
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return {}
+        if (version := record.pop("format", FORMAT_VERSION)) > FORMAT_VERSION:
+            raise UserError(
+                f"{self.folder} was written by a newer ablate (store format {version}; this one "
+                f"reads up to {FORMAT_VERSION}). Upgrade ablate, or choose another store=."
+            )
+        return record

@@ -1,0 +1,64 @@
+"""A sweep folder's manifest: which runs the sweep is made of, and how to judge them."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, ValidationError
+
+from ablate.errors import UserError
+from ablate.files import read_json, write_json
+from ablate.spec.base import Spec
+from ablate.spec.settings import Analysis, Experiment, WandbSettings
+from ablate.store.run import FORMAT_VERSION
+
+MANIFEST = "sweep.json"
+
+
+class Variant(Spec):
+    labels: dict[str, str]
+    """The value of each swept key."""
+    id: str
+    runs: dict[int, str]
+    """The run id of each seed, in the command's order."""
+    data: str
+    """Variants with the same value have the same test images, and only they are compared."""
+    is_default: bool = False
+    published: str | None = None
+    """The variant's row among the experiment's published figures."""
+    stopped: str = ""
+    """Why `until=decided` gave the variant no more seeds."""
+
+    @property
+    def name(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.labels.items()) or "default"
+
+
+class Manifest(Spec):
+    format: int = FORMAT_VERSION
+    command: list[str]
+    store: str
+    keys: list[str]
+    variants: list[Variant]
+    analysis: Analysis
+    wandb: WandbSettings
+    looks: list[int] = Field(default_factory=list)
+    """The seed counts at which `until=decided` may stop a variant."""
+    experiment: Experiment | None = None
+    departures: list[str] = Field(default_factory=list)
+    """The overrides by which the runs differ from the experiment as it was published."""
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / MANIFEST, self.plain())
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / MANIFEST
+        if not path.is_file():
+            raise UserError(f"{folder} is not a sweep folder: it has no {MANIFEST}.")
+        try:
+            content = read_json(path)
+            if content["format"] > FORMAT_VERSION:
+                raise UserError(f"{path} was written by a newer ablate. Upgrade ablate.")
+            return cls.model_validate(content)
+        except (ValueError, KeyError, ValidationError) as error:
+            raise UserError(f"{path} is damaged. Run the sweep's command again.") from error

@@ -1,0 +1,122 @@
+"""Takes one run from whatever the store holds of it to its result."""
+
+import time
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+from ablate.data.cache import CachedData
+from ablate.models.build import count_parameters
+from ablate.spec.identity import variant_id
+from ablate.spec.run import RunSpec
+from ablate.spec.settings import Placement
+from ablate.store.predictions import Predictions, read_train, write_predictions
+from ablate.store.run import StoredRun
+from ablate.training.checkpoint import restore, save_checkpoint, save_weights
+from ablate.training.lightning import fit
+from ablate.training.provenance import describe
+from ablate.training.run import Diverged, Run
+from ablate.training.scoring import metrics, predict
+
+
+class Observer(Protocol):
+    def training(self, epochs: float) -> None: ...
+    def finished_epoch(self, row: dict[str, float]) -> None: ...
+    def scoring(self, share: float) -> None: ...
+    def warn(self, message: str) -> None: ...
+
+
+def complete(
+    spec: RunSpec,
+    choices: dict[str, Any],
+    data: CachedData,
+    stored: StoredRun,
+    twin: StoredRun | None,
+    placement: Placement,
+    observer: Observer,
+) -> None:
+    """`twin` is a finished run with the same weights. The caller holds the run's claim."""
+    run, provenance = _resume(spec, data, stored, twin, placement, observer)
+    config = {"variant": variant_id(spec), "choices": choices, "spec": spec.plain()}
+    stored.begin(config, provenance or describe(run, placement.workers_on_device))
+
+    def on_epoch() -> None:
+        save_checkpoint(run, stored.checkpoint_path)
+        stored.write_history(run.history)
+        observer.finished_epoch(run.history[-1])
+
+    try:
+        if not run.finished:
+            run.teacher_probs = _teacher_probs(run, stored)
+            run.warm_up()
+        fit(run, lambda share: observer.training(len(run.history) + share), on_epoch)
+        save_weights(run, stored.weights_path)
+        stored.write_history(run.history)
+        stored.finish(_score(run, stored, observer.scoring))
+    except Diverged as error:
+        stored.diverge(str(error))
+
+
+def _resume(
+    spec: RunSpec,
+    data: CachedData,
+    stored: StoredRun,
+    twin: StoredRun | None,
+    placement: Placement,
+    observer: Observer,
+) -> tuple[Run, dict[str, Any]]:
+    sources = [(stored, stored.weights_path), (stored, stored.checkpoint_path)]
+    for owner, path in sources + ([(twin, twin.weights_path)] if twin else []):
+        if not path.exists():
+            continue
+        # Other threads or kernels would round differently from the run's first part.
+        began = owner.provenance()
+        threads = began.get("threads", placement.threads)
+        fast_path = "fused_layers" in began["fast_paths"] if began else placement.fast_path
+        as_begun = placement.model_copy(update={"threads": threads, "fast_path": fast_path})
+        run = Run(spec, data, as_begun)
+        if restore(run, path):
+            return run, began
+        observer.warn(f"{path} is damaged, so what it held is computed again")
+    return Run(spec, data, placement), {}
+
+
+def _teacher_probs(run: Run, stored: StoredRun) -> torch.Tensor | None:
+    if not run.spec.teachers:
+        return None
+    total = np.zeros((len(run.splits["train"]), run.spec.dataset.classes), np.float32)
+    for teacher in run.spec.teachers:
+        read_train(stored.folder.with_name(teacher)).add_to(total)
+    return torch.from_numpy(total / total.sum(1, keepdims=True)).to(run.device)
+
+
+def _score(run: Run, stored: StoredRun, on_progress: Callable[[float], None]) -> dict[str, Any]:
+    started, scored, total = time.perf_counter(), 0, sum(map(len, run.splits.values()))
+
+    def on_batch(count: int) -> None:
+        nonlocal scored
+        on_progress((scored := scored + count) / total)
+
+    result: dict[str, Any] = {}
+    predictions = {}
+    for name, images in run.splits.items():
+        probs = predict(run.classifier, images, run.spec.tta, run.spec.seed, on_batch)
+        probs, labels = probs.view(len(images), run.spec.dataset.classes), images.labels.cpu()
+        if not probs.isfinite().all():
+            raise Diverged("the final predictions hold NaN")
+        predictions[name] = Predictions(probs.numpy(), labels.numpy())
+        result[f"{name}_images"] = len(images)
+        if len(images):
+            result |= {f"{name}_{key}": value for key, value in metrics(probs, labels).items()}
+    write_predictions(stored.folder, predictions)
+    seconds = sum(row["seconds"] for row in run.history)
+    return {
+        "params": count_parameters(run.classifier),
+        "epochs": len(run.history),
+        **result,
+        "sec_per_epoch": seconds / len(run.history),
+        "total_sec": seconds,
+        "score_sec": time.perf_counter() - started,
+    }

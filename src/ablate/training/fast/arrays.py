@@ -1,0 +1,21 @@
+"""NumPy views of channels-last tensors, for Numba."""
+
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+
+def channels_last(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last)
+
+
+def pixels(x: Tensor) -> ndarray:
+    """A channels-last map's memory, as (batch, height, width, channels)."""
+    values = x.detach().permute(0, 2, 3, 1)
+    return (values.view(torch.int16) if x.dtype == torch.bfloat16 else values).numpy()
+
+
+def rows(x: Tensor) -> ndarray:
+    """A channels-last map's memory, as (batch × height, width × channels)."""
+    batch, channels, height, width = x.shape
+    return pixels(x).reshape(batch * height, width * channels)

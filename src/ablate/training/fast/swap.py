@@ -1,0 +1,22 @@
+"""Swaps a network's layers for their fast twins."""
+
+from torch import nn
+
+from ablate.models.blocks import Unit
+from ablate.models.pooling import MaxPool
+from ablate.training.fast.pooling import FastMaxPool
+from ablate.training.fast.unit import FusedUnit
+
+LARGEST_WINDOW = 16
+"""A winner's place in its window must fit a byte."""
+
+
+def use_fast_layers(network: nn.Module) -> None:
+    """In place, for the CPU. The state dict keeps its keys and tensors."""
+    for name, layer in network.named_children():
+        if isinstance(layer, Unit):
+            setattr(network, name, FusedUnit(layer))
+        elif isinstance(layer, MaxPool) and layer.window <= LARGEST_WINDOW:
+            setattr(network, name, FastMaxPool(layer.window, layer.stride))
+        else:
+            use_fast_layers(layer)

@@ -1,0 +1,16 @@
+"""Every random draw of a run derives from its seed, a purpose and an epoch."""
+
+import numpy as np
+import torch
+
+STREAMS = ("init", "order", "augmentation", "dropout", "views")
+
+
+def stream_seed(seed: int, stream: str, epoch: int = 0) -> int:
+    """Seeding each epoch anew leaves no generator state for a checkpoint to carry."""
+    sequence = np.random.SeedSequence(seed, spawn_key=(STREAMS.index(stream), epoch))
+    return int(sequence.generate_state(1, np.uint64)[0])
+
+
+def generator(seed: int, stream: str, epoch: int, device: torch.device) -> torch.Generator:
+    return torch.Generator(device).manual_seed(stream_seed(seed, stream, epoch))

@@ -1,0 +1,137 @@
+"""All that one run remembers, and the steps that advance it. A driver calls these in order."""
+
+import math
+import time
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+
+from ablate.data.augment import NONE, augment
+from ablate.data.cache import CachedData
+from ablate.models.build import kernels
+from ablate.spec.run import RunSpec, Views
+from ablate.spec.settings import Placement
+from ablate.training.classifier import Classifier
+from ablate.training.images import batch_bounds, load_splits
+from ablate.training.optimizers import build_optimizer, build_scheduler
+from ablate.training.randomness import generator, stream_seed
+from ablate.training.regularization import add_penalty_gradient, penalty
+from ablate.training.scoring import accuracy, log_loss, predict
+from ablate.training.stopping import next_epoch
+
+ONE_VIEW = Views()
+
+
+class Diverged(Exception):
+    """The loss or the predictions are no longer finite."""
+
+
+class Run:
+    def __init__(self, spec: RunSpec, data: CachedData, placement: Placement) -> None:
+        torch.set_num_threads(placement.threads)
+        self.spec = spec
+        self.device = device = torch.device(placement.device)
+        self.splits = load_splits(spec, data, device)
+        self.batches = batch_bounds(len(self.splits["train"]), spec.batch_size)
+        self.classifier = Classifier(spec, device, placement.fast_path)
+        self.kernels = kernels(self.classifier)
+        self.optimizer = build_optimizer(spec.optimizer, self.classifier)
+        steps = len(self.batches) * spec.stopping.epochs
+        self.scheduler = spec.schedule and build_scheduler(spec.schedule, self.optimizer, steps)
+        self.teacher_probs: Tensor | None = None
+        self.history: list[dict[str, float]] = []
+
+    @property
+    def finished(self) -> bool:
+        return next_epoch(self.spec.stopping, self.history) is None
+
+    def warm_up(self) -> None:
+        """Loads or compiles the kernels without changing the run, so no epoch pays for that."""
+        pixels = augment(self.splits["train"].images(slice(2)), NONE, torch.Generator())
+        self.classifier.eval()(pixels).sum().backward()
+        self.classifier.train().zero_grad()
+
+    def start_epoch(self) -> None:
+        upcoming = next_epoch(self.spec.stopping, self.history)
+        assert upcoming is not None
+        seed, epoch = self.spec.seed, len(self.history)
+        self.phase = upcoming.phase
+        self.augmentation = self.spec.augmentation if upcoming.augmented else NONE
+        shuffler = generator(seed, "order", epoch, torch.device("cpu"))
+        self.order = torch.randperm(len(self.splits["train"]), generator=shuffler).to(self.device)
+        self.draws = generator(seed, "augmentation", epoch, self.device)
+        # Dropout draws from torch's default generator, in models of any origin.
+        torch.manual_seed(stream_seed(seed, "dropout", epoch))
+        self.loss_sum = torch.zeros((), dtype=torch.float64, device=self.device)
+        self.right = torch.zeros((), dtype=torch.int64, device=self.device)
+        self.learning_rate = float(self.optimizer.param_groups[0]["lr"])
+        self.started = self.clock()
+
+    def loss(self, batch: int) -> Tensor:
+        train, positions = self.splits["train"], self.order[self.batches[batch]]
+        logits = self.classifier(augment(train.images(positions), self.augmentation, self.draws))
+        labels = train.labels[positions]
+        amount = self.spec.label_smoothing.amount if self.spec.label_smoothing else 0.0
+        if self.teacher_probs is None:
+            loss = functional.cross_entropy(logits, labels, label_smoothing=amount)
+        else:
+            one_hot = functional.one_hot(labels, logits.shape[1]).float()
+            targets = one_hot.lerp(self.teacher_probs[positions], amount)
+            loss = functional.cross_entropy(logits, targets)
+        self.loss_sum.add_(loss.detach(), alpha=len(labels))
+        self.right += (logits.argmax(1) == labels).sum()
+        return loss
+
+    def before_update(self) -> None:
+        if self.spec.regularization:
+            add_penalty_gradient(self.spec.regularization, self.kernels)
+
+    def after_update(self) -> None:
+        if self.scheduler and self.spec.schedule and self.spec.schedule.interval == "step":
+            self.scheduler.step()
+
+    def check_loss(self) -> None:
+        """Waits for the device, so it is not for every step."""
+        if not math.isfinite(self.loss_sum.item()):
+            raise Diverged(f"the loss became {self.loss_sum.item()} in epoch {self._epoch_number}")
+
+    def finish_epoch(self) -> None:
+        self.check_loss()
+        count, val = len(self.splits["train"]), self.splits["val"]
+        train_loss = self.loss_sum.item() / count
+        if self.spec.regularization:
+            with torch.no_grad():
+                train_loss += penalty(self.spec.regularization, self.kernels).item()
+        val_loss = val_acc = math.nan
+        if len(val):
+            probs = predict(self.classifier, val, ONE_VIEW, self.spec.seed)
+            if not probs.isfinite().all():
+                raise Diverged(f"the predictions became NaN in epoch {self._epoch_number}")
+            val_loss, val_acc = log_loss(probs, val.labels.cpu()), accuracy(probs, val.labels.cpu())
+        if isinstance(self.scheduler, ReduceLROnPlateau):
+            self.scheduler.step(val_acc)
+        elif self.scheduler and self.spec.schedule and self.spec.schedule.interval == "epoch":
+            self.scheduler.step()
+        self.history.append(
+            {
+                "epoch": self._epoch_number,
+                "phase": self.phase,
+                "lr": self.learning_rate,
+                "train_loss": train_loss,
+                "train_acc": int(self.right) / count,
+                "val_loss": val_loss,
+                "val_acc": val_acc,
+                "seconds": self.clock() - self.started,
+            }
+        )
+
+    def clock(self) -> float:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+        return time.perf_counter()
+
+    @property
+    def _epoch_number(self) -> int:
+        return len(self.history) + 1

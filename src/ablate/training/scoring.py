@@ -1,0 +1,72 @@
+"""Predictions over test-time views, and the metrics of one run."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torchmetrics.functional import classification
+
+from ablate.data.augment import NONE, augment
+from ablate.spec.run import Augmentation, Views
+from ablate.training.classifier import Classifier
+from ablate.training.images import ImageSet
+from ablate.training.randomness import generator
+
+# On a CPU a batch's maps should stay in cache; a GPU wants more work per launch.
+PIXELS_PER_BATCH = {"cpu": 64 * 32 * 32, "cuda": 1024 * 32 * 32}
+
+
+@torch.no_grad()
+def predict(
+    classifier: Classifier,
+    images: ImageSet,
+    views: Views,
+    seed: int,
+    on_batch: Callable[[int], None] = lambda count: None,
+) -> Tensor:
+    """Class probabilities on the CPU, averaged over the views."""
+    device, size = images.source.device, images.source.shape[1]
+    batch_size = max(PIXELS_PER_BATCH[device.type] // size**2, 8)
+    jitter = Augmentation(shift=views.shift, flip=views.flip)
+    draws = generator(seed, "views", 0, device)
+    classifier.eval()
+    probs = torch.empty(0)
+    for start in range(0, len(images), batch_size):
+        batch, outputs = images.images(slice(start, start + batch_size)), []
+        for view in range(views.views):
+            pixels = augment(batch, jitter if view else NONE, draws)
+            outputs.append(classifier(pixels).softmax(1))
+            if views.mirror:
+                outputs.append(classifier(pixels.flip(3)).softmax(1))
+        if start == 0:
+            # One allocation: small results kept between the large maps would fragment the heap.
+            probs = torch.empty(len(images), outputs[0].shape[1], device=device)
+        probs[start : start + batch_size] = torch.stack(outputs).mean(0)
+        on_batch(len(batch))
+    classifier.train()
+    return probs.cpu()
+
+
+def accuracy(probs: Tensor, labels: Tensor) -> float:
+    return int((probs.argmax(1) == labels).sum()) / len(labels)
+
+
+def log_loss(probs: Tensor, labels: Tensor) -> float:
+    return functional.nll_loss(probs.clamp(min=1e-30).log(), labels).item()
+
+
+def metrics(probs: Tensor, labels: Tensor) -> dict[str, float]:
+    classes = probs.shape[1]
+    counts = classification.multiclass_stat_scores(probs.argmax(1), labels, classes, average=None)
+    right, support = counts[:, 0].double(), counts[:, 4].double()
+    top5 = classification.multiclass_accuracy(probs, labels, classes, "micro", min(5, classes))
+    # torchmetrics takes anything above 1, even by rounding, for logits.
+    ece = classification.multiclass_calibration_error(probs.clamp(0, 1), labels, classes)
+    return {
+        "acc": accuracy(probs, labels),
+        "class_acc": (right / support)[support > 0].mean().item(),
+        "top5": top5.item(),
+        "log_loss": log_loss(probs, labels),
+        "ece": ece.item(),
+    }
