@@ -3,15 +3,20 @@
 from rich.console import Console
 
 
-def console(stderr: bool = False) -> Console:
-    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+def console() -> Console:
+    made = Console(markup=False, highlight=False, emoji=False)
     if not made.is_terminal:
         made.width = 1000  # a log file should get whole lines
     return made
 
 
 def say(text: str, style: str | None = None) -> None:
-    console().print(text, style=style, soft_wrap=True)
+    console().print(printable(text), style=style, soft_wrap=True)
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that none can act on a terminal or break a row."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def duration(seconds: float) -> str:

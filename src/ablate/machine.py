@@ -1,10 +1,9 @@
-"""What this machine offers, found without importing torch unless it has an NVIDIA driver."""
+"""This machine's processor and memory, found without importing torch."""
 
 import functools
 import math
 import os
 import platform
-import shutil
 from pathlib import Path
 
 CGROUP = Path("/sys/fs/cgroup")
@@ -34,16 +33,6 @@ def cpu_name() -> str:
 
 def cpu_has_bf16() -> bool:
     return bool({"avx512_bf16", "amx_bf16"} & set(_cpu_facts().get("flags", "").split()))
-
-
-@functools.cache
-def gpus_with_bf16() -> list[bool]:
-    """For each visible GPU, whether it computes in bf16 natively."""
-    if not (Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi")):
-        return []
-    import torch
-
-    return [torch.cuda.get_device_capability(i)[0] >= 8 for i in range(torch.cuda.device_count())]
 
 
 @functools.cache

@@ -27,6 +27,10 @@ class CachedData:
     test_digest: str
     """Of the test set before it was resized."""
 
+    def test_set(self, subset: int | None) -> str:
+        """Equal for runs that are scored on the same images."""
+        return f"{self.test_digest}/{min(subset or self.test_count, self.test_count)}"
+
     def load(self, name: str) -> ndarray:
         # Copy-on-write: shared like a read-only map, which torch would warn about.
         return np.load(self.folder / f"{name}.npy", mmap_mode="c")
@@ -90,5 +94,6 @@ def resize(images: ndarray, size: int) -> ndarray:
     resized = np.empty((len(images), size, size, images.shape[3]), np.uint8)
     for index, channel in np.ndindex(len(images), images.shape[3]):
         plane = Image.fromarray(images[index, :, :, channel])
-        resized[index, :, :, channel] = plane.resize((size, size), Image.Resampling.BILINEAR)
+        plane = plane.resize((size, size), Image.Resampling.BILINEAR)
+        resized[index, :, :, channel] = np.asarray(plane)
     return resized

@@ -60,7 +60,9 @@ class StochasticPool(WindowPool):
         # Of clocks that ring after Exp(rate=x), the first is x's with probability x / Σx.
         x = self.padded(x)
         waits = torch.rand_like(x, dtype=torch.float32).clamp_(min=1e-30).log_().neg_()
-        _, picks = functional.max_pool2d_with_indices(x.detach() / waits, self.window, self.stride)
+        _, picks = functional.max_pool2d(
+            x.detach() / waits, self.window, self.stride, return_indices=True
+        )
         rows = x.movedim(1, -1).flatten(1, 2).gather(1, picks.movedim(1, -1).flatten(1, 2))
         return rows.unflatten(1, picks.shape[2:]).movedim(-1, 1)
 

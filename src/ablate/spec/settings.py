@@ -13,6 +13,9 @@ class DataSource(Spec):
     name: str
     size: Annotated[Count, Field(le=1024)]
     path: str | None = None
+    channels: Count | None = None
+    classes: Count | None = None
+    """With `channels`, for describing a network without the data. Training goes by the data."""
     views: Count = 1
     """The thesis's number of test-time views."""
     max_epochs: Count = 1000

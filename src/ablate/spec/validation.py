@@ -24,10 +24,20 @@ def label(value: Any) -> str:
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
+def same_label(one: str, other: str) -> bool:
+    """`1e-3` is `0.001`, and `True` is `true`."""
+    try:
+        return float(one) == float(other)
+    except ValueError:
+        return one.lower() == other.lower()
+
+
 def _explain(fault: dict[str, Any], values: Any) -> str:
-    path = []
+    path, tagged = [], None
     for part in fault["loc"]:  # which also names the alternatives of unions
-        if isinstance(values, dict) and part in values:
+        if isinstance(values, dict) and values is not tagged and part == values.get("kind"):
+            tagged = values
+        elif isinstance(values, dict) and part in values:
             values = values[part]
             path.append(part)
         elif isinstance(values, list) and isinstance(part, int):

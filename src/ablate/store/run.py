@@ -51,7 +51,7 @@ class StoredRun:
         return self.folder / "weights.safetensors"
 
     def config(self) -> Record:
-        """`spec`, its `variant` id, and the flat `choices` that the command made."""
+        """`spec`, ids of its `variant` and `test_set`, and the command's flat `choices`."""
         return self._read("config.json")
 
     def provenance(self) -> Record:

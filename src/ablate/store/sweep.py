@@ -1,5 +1,6 @@
 """A sweep folder's manifest: which runs the sweep is made of, and how to judge them."""
 
+import os
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +13,9 @@ from ablate.spec.settings import Analysis, Experiment, WandbSettings
 from ablate.store.run import FORMAT_VERSION
 
 MANIFEST = "sweep.json"
+SWEEPS_JOURNAL = "sweeps"
+DATA_KEYS = ("dataset", "dataset.path", "subset")
+"""Variants that differ in these have other test images, so each has its own default."""
 
 
 class Variant(Spec):
@@ -48,7 +52,8 @@ class Manifest(Spec):
     """The overrides by which the runs differ from the experiment as it was published."""
 
     def write(self, folder: Path) -> None:
-        write_json(folder / MANIFEST, self.plain())
+        beside = os.path.relpath(self.store, folder)
+        write_json(folder / MANIFEST, {**self.plain(), "store_from_here": beside})
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -59,6 +64,10 @@ class Manifest(Spec):
             content = read_json(path)
             if content["format"] > FORMAT_VERSION:
                 raise UserError(f"{path} was written by a newer ablate. Upgrade ablate.")
+            # The sweep and its store may have been moved together, or copied from a cluster.
+            moved = Path(os.path.normpath(folder.absolute() / content.pop("store_from_here")))
+            if not Path(content["store"]).is_dir() and moved.is_dir():
+                content["store"] = str(moved)
             return cls.model_validate(content)
         except (ValueError, KeyError, ValidationError) as error:
             raise UserError(f"{path} is damaged. Run the sweep's command again.") from error

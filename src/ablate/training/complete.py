@@ -39,7 +39,12 @@ def complete(
 ) -> None:
     """`twin` is a finished run with the same weights. The caller holds the run's claim."""
     run, provenance = _resume(spec, data, stored, twin, placement, observer)
-    config = {"variant": variant_id(spec), "choices": choices, "spec": spec.plain()}
+    config = {
+        "variant": variant_id(spec),
+        "test_set": data.test_set(spec.subset),
+        "choices": choices,
+        "spec": spec.plain(),
+    }
     stored.begin(config, provenance or describe(run, placement.workers_on_device))
 
     def on_epoch() -> None:

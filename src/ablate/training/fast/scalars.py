@@ -18,17 +18,18 @@ OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "nogil": True,
 }
+inline_ir: Any = intrinsic  # its functions lose their first argument, which mypy cannot follow
 scalar = numba.njit(forceinline=True, **OPTIONS)
 
 FLOAT, INT32, INT16 = ir.FloatType(), ir.IntType(32), ir.IntType(16)
 
 
-@intrinsic
+@inline_ir
 def bits_of(_: Any, value: Any) -> Any:
     return types.int32(types.float32), lambda _c, build, _s, args: build.bitcast(args[0], INT32)
 
 
-@intrinsic
+@inline_ir
 def from_bits(_: Any, bits: Any) -> Any:
     return types.float32(types.int32), lambda _c, build, _s, args: build.bitcast(args[0], FLOAT)
 
