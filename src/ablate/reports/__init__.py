@@ -1,0 +1,1 @@
+"""Tables, figures and W&B runs, made from the store alone."""

@@ -1,0 +1,97 @@
+"""What a reader must know to trust a sweep's tables."""
+
+from collections import Counter
+
+from ablate.console import count
+from ablate.reports.results import Results, Row
+
+UNRESOLVED, SURVIVORS = "†", "‡"
+
+
+def is_unresolved(row: Row) -> bool:
+    return abs(row.summary["delta"]) < row.summary["resolvable"]
+
+
+def not_comparable(departures: list[str]) -> str:
+    changes = "; ".join(departures)
+    return f"Not comparable with the published figures: {changes}." if departures else ""
+
+
+def result_notes(results: Results) -> list[str]:
+    notes = [
+        "Accuracy in percent: mean ± sample standard deviation over seeds, and their ensemble."
+    ]
+    for row in results.rows:
+        missing = Counter(seed.outcome.status for seed in row.seeds)
+        del missing["done"]
+        if missing:
+            reasons = ", ".join(f"{number} {status}" for status, number in missing.items())
+            notes.append(f"Missing runs in {row.variant.name}: {reasons}.")
+        if row.reference and not row.is_compared:
+            notes.append(f"{row.variant.name} has the same runs as {row.reference.variant.name}.")
+    resized = [
+        f"{row.variant.name} has {row.summary['params']:,} ({_change(row):+.2%})"
+        for row in results.compared
+        if abs(_change(row)) > 0
+    ]
+    if resized:
+        listed = "; ".join(resized[:6]) + ("; and others" if len(resized) > 6 else "")
+        notes.append(f"Parameter counts differ from the reference's: {listed}.")
+    if len({row.variant.data for row in results.rows}) > 1:
+        notes.append("Only variants with the same test images are compared.")
+    if len({each.get("code") for each in _provenances(results)}) > 1:
+        notes.append("These runs were made by more than one version of the training code.")
+    return notes + _marks(results)
+
+
+def method_notes(results: Results) -> list[str]:
+    analysis, looks = results.analysis, results.manifest.looks
+    corrections = count(len(results.compared), "comparison")
+    if looks:
+        corrections += f" and {count(len(looks), 'look')} (at {', '.join(map(str, looks))} seeds)"
+    margin = (
+        f"{analysis.margin:g} point{'s' * (analysis.margin != 1)}"
+        if results.in_points
+        else f"{analysis.margin / 100:g}"
+    )
+    notes = [
+        f"Verdicts on test {results.metric_name}: Welch's t-test, calibrated for few seeds and "
+        f"Bonferroni-corrected for {corrections}, so that all intervals hold together with "
+        f"{100 * (1 - analysis.alpha):g}% confidence. Equivalent means within ±{margin}.",
+        "A verdict is about seeds on this test set, not about other data. The ensembles' interval "
+        "comes from resampling the test images.",
+    ]
+    if any(row.summary["verdict"] == "undecided" for row in results.compared):
+        notes.append(
+            "Seeds needed: in all, for each side, for an 80% chance of a verdict if the observed "
+            "difference and spreads are the true ones."
+        )
+    return notes
+
+
+def timing_notes(results: Results) -> list[str]:
+    provenances = _provenances(results)
+    setups = dict.fromkeys(
+        f"{each['device']}, {count(each['threads'], 'thread')}, "
+        + ("alone" if each["workers_on_device"] == 1 else f"{each['workers_on_device']} at a time")
+        for each in provenances
+    )
+    return [f"Runs trained on: {'; '.join(setups)}."] if setups else []
+
+
+def _marks(results: Results) -> list[str]:
+    notes = []
+    if any(map(is_unresolved, results.compared)):
+        notes.append(f"{UNRESOLVED} A smaller difference than a test set of this size can resolve.")
+    if any(row.summary["runs_lost"] for row in results.compared):
+        notes.append(f"{SURVIVORS} Leaves out runs that diverged or failed, which may flatter.")
+    return notes
+
+
+def _change(row: Row) -> float:
+    assert row.reference
+    return row.summary["params"] / row.reference.summary["params"] - 1
+
+
+def _provenances(results: Results) -> list[dict]:
+    return [seed.stored.provenance() for row in results.rows for seed in row.done]

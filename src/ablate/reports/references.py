@@ -1,0 +1,40 @@
+"""Chooses the variant that each variant is compared with."""
+
+from ablate.errors import UserError, nearest
+from ablate.spec.validation import same_label
+from ablate.store.sweep import Variant
+
+
+def choose_references(variants: list[Variant], named: str | None) -> list[int]:
+    """For each variant, the index of its reference, which has the same test images."""
+    blocks: dict[str, list[int]] = {}
+    for index, variant in enumerate(variants):
+        blocks.setdefault(variant.data, []).append(index)
+    wanted = {index for index, variant in enumerate(variants) if named and _is(variant, named)}
+    if named and not wanted:
+        names = ["/".join(variant.labels.values()) for variant in variants]
+        raise UserError(f"reference={named} is not in this sweep. {nearest(named, names)}")
+    chosen = {}
+    for data, block in blocks.items():
+        candidates = [index for index in block if index in wanted] or block
+        if len(wanted.intersection(block)) > 1:
+            example = "/".join(variants[candidates[0]].labels.values())
+            raise UserError(
+                f"reference={named} fits {len(candidates)} variants. "
+                f"Give every swept value, as in reference={example}"
+            )
+        chosen[data] = next((i for i in candidates if variants[i].is_default), candidates[0])
+    return [chosen[variant.data] for variant in variants]
+
+
+def _is(variant: Variant, named: str) -> bool:
+    """`relu`, `relu/64` in the order of the keys, or `activation=relu,batch_size=64`."""
+    if named == "/".join(variant.labels.values()):
+        return True
+    parts = named.replace("/", " ").replace(",", " ").split()
+    if len(parts) == len(variant.labels) and "=" not in named:
+        return all(map(same_label, parts, variant.labels.values()))
+    return all(
+        any(same_label(value, label) for each, label in variant.labels.items() if key in ("", each))
+        for key, _, value in (part.rpartition("=") for part in parts)
+    )

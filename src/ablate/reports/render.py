@@ -1,0 +1,98 @@
+"""Tables for the terminal, Markdown and LaTeX. In each, a user's text stays text."""
+
+import re
+import unicodedata
+
+from rich import box
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from ablate.console import console, printable
+from ablate.reports.table import Table
+
+COLORS = {"better": "green", "worse": "red", "equivalent": "cyan", "undecided": "yellow"}
+
+# fmt: off
+LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
+    "<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\`{}",
+    "±": r"$\pm$", "×": r"$\times$", "−": "$-$", "–": "--", "Δ": r"$\Delta$", "≥": r"$\geq$",
+    "†": r"$\dagger$", "‡": r"$\ddagger$", "λ": r"$\lambda$", "…": r"\dots{}",
+}
+# fmt: on
+
+
+def print_table(table: Table) -> None:
+    out = console()
+    out.print(f"\n{printable(table.title)}", style="bold", soft_wrap=True)
+    if table.warning:
+        out.print(printable(table.warning), style="bold red", soft_wrap=True)
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for column, header in enumerate(table.headers):
+        side = "left" if table.is_text(column) else "right"
+        grid.add_column(Text(printable(header)), justify=side, overflow="fold")  # type: ignore
+    for row in table.rows:
+        grid.add_row(*(Text(printable(cell), COLORS.get(cell.split(" ")[0], "")) for cell in row))
+    out.print(grid)
+    for note in table.notes:
+        out.print(printable(note), style="dim", soft_wrap=True)
+
+
+def markdown(table: Table) -> str:
+    def escape(text: str) -> str:
+        # An underscore within a word is no emphasis, and options are full of them.
+        special = r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])"
+        return re.sub(special, lambda found: f"\\{found[0]}", printable(text))
+
+    def line(cells: list[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    rule = [":--" if table.is_text(column) else "--:" for column in range(len(table.headers))]
+    head, *body = ([escape(cell) for cell in row] for row in (table.headers, *table.rows))
+    parts = [
+        f"## {escape(table.title)}",
+        *([f"**{escape(table.warning)}**"] if table.warning else []),
+        "\n".join(map(line, [head, rule, *body])),
+        *map(escape, table.notes),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def latex(table: Table) -> str:
+    """A float that needs only the booktabs package."""
+
+    def line(cells: list[str]) -> str:
+        return " & ".join(map(_escape_latex, cells)) + r" \\"
+
+    sides = "".join("l" if table.is_text(column) else "r" for column in range(len(table.headers)))
+    warning = rf" \textbf{{{_escape_latex(table.warning)}}}" if table.warning else ""
+    size = "scriptsize" if len(table.headers) > 7 else "small"
+    lines = [
+        r"\begin{table}[htbp]",
+        rf"\centering\{size}\setlength{{\tabcolsep}}{{3pt}}",
+        rf"\caption{{{_escape_latex(table.title)}.{warning}}}",
+        rf"\begin{{tabular}}{{{sides}}}",
+        r"\toprule",
+        line(table.headers),
+        r"\midrule",
+        *map(line, table.rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        rf"\par\smallskip\raggedright\scriptsize {_escape_latex(' '.join(table.notes))}\par",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _escape_latex(text: str) -> str:
+    def escape(character: str) -> str:
+        if character in LATEX or character.isascii():
+            return LATEX.get(character, character)
+        # pdfLaTeX stops at what its default fonts lack, which is all but the common accents.
+        base, *marks = list(unicodedata.normalize("NFD", character))
+        common = base.isascii() and len(marks) == 1 and marks[0] in "\u0300\u0301\u0302\u0303\u0308"
+        known = (common and ord(character) < 0x100) or character in "ßçÇøØåÅæÆ"
+        return character if known else f"{{[}}U+{ord(character):04X}{{]}}"
+
+    return "".join(map(escape, printable(text)))

@@ -1,0 +1,87 @@
+"""A sweep's runs as the store has them now."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from ablate.reports.references import choose_references
+from ablate.stats.compare import Rules, corrected
+from ablate.store.run import Outcome, StoredRun
+from ablate.store.store import Store
+from ablate.store.sweep import Manifest, Variant
+
+METRIC_NAMES = {
+    "acc": "accuracy",
+    "class_acc": "mean per-class accuracy",
+    "top5": "top-5 accuracy",
+    "log_loss": "log loss",
+    "ece": "calibration error",
+}
+
+
+@dataclass(frozen=True)
+class Seed:
+    seed: int
+    stored: StoredRun
+    outcome: Outcome
+
+
+@dataclass
+class Row:
+    variant: Variant
+    seeds: list[Seed]
+    summary: dict[str, Any]
+    """The variant's line of summary.csv, which `summarise` fills."""
+    reference: "Row | None" = None
+    """None for a reference itself."""
+    ensemble_by_size: ndarray | None = None
+
+    @property
+    def done(self) -> list[Seed]:
+        return [seed for seed in self.seeds if seed.outcome.status == "done"]
+
+    @property
+    def is_compared(self) -> bool:
+        return self.reference is not None and self.reference.variant.id != self.variant.id
+
+    def values(self, field: str) -> ndarray:
+        results = (seed.outcome.result for seed in self.done)
+        return np.array([result[field] for result in results if field in result], float)
+
+
+class Results:
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self.analysis = manifest.analysis
+        store = Store.at(manifest.store)
+        self.rows = []
+        for variant in manifest.variants:
+            runs = {seed: store.run(run_id) for seed, run_id in variant.runs.items()}
+            seeds = [Seed(seed, run, run.outcome()) for seed, run in runs.items()]
+            self.rows.append(Row(variant, seeds, {}))
+        references = choose_references(manifest.variants, self.analysis.reference)
+        for row, index in zip(self.rows, references, strict=True):
+            row.reference = None if self.rows[index] is row else self.rows[index]
+        self.compared = [row for row in self.rows if row.is_compared]
+        self.alpha = corrected(self.analysis.alpha, len(self.compared), len(manifest.looks))
+        self.metric = f"test_{self.analysis.metric}"
+        self.metric_name = METRIC_NAMES[self.analysis.metric]
+        self.in_points = self.analysis.metric != "log_loss"
+
+    @property
+    def complete(self) -> bool:
+        return all(len(row.done) == len(row.seeds) for row in self.rows)
+
+    def rules(self, row: Row, split: str) -> Rules:
+        counts_images = self.analysis.metric not in ("log_loss", "ece")
+        images = row.values(f"{split}_images")
+        return Rules(
+            alpha=self.alpha,
+            margin=self.analysis.margin / 100,
+            resolution=1 / images[0] if counts_images and len(images) else 1e-9,
+            higher_is_better=counts_images,
+            limit=1.0 if self.in_points else math.inf,
+        )

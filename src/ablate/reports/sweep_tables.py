@@ -1,0 +1,186 @@
+"""The tables of a sweep."""
+
+import math
+from dataclasses import dataclass
+
+from ablate.errors import UserError, nearest
+from ablate.reports import notes
+from ablate.reports.columns import COLUMNS, MISSING, bracket, cell, number, signed
+from ablate.reports.published import published_table
+from ablate.reports.results import Results, Row
+from ablate.reports.summarise import OTHER_METRICS
+from ablate.reports.table import Table
+from ablate.stats.compare import MOST_SEEDS
+from ablate.stats.effects import effects
+
+USUAL = ["train_acc", "test_acc", "ens_train_acc", "ens_test_acc", "epochs", "sec_per_epoch"]
+COSTS = ["params", "infer_1_ms", "infer_128_ms", "sec_per_epoch", "epochs", "total_sec"]
+
+
+@dataclass(frozen=True)
+class SweepTables:
+    headline: list[Table]
+    """Shown in the terminal too."""
+    further: list[Table]
+
+
+def sweep_tables(results: Results) -> SweepTables:
+    experiment, warning = (
+        results.manifest.experiment,
+        notes.not_comparable(results.manifest.departures),
+    )
+    names = (experiment and experiment.columns) or USUAL
+    for name in set(names) - set(COLUMNS):
+        raise UserError(f"experiment.columns has no column '{name}'. {nearest(name, COLUMNS)}")
+    headline = [
+        _main(results, names, warning),
+        _verdicts(results),
+        _pivot(results),
+        _effects(results),
+        published_table(results, names, warning),
+    ]
+    alone = "Inference was timed alone, after a warm-up. An epoch includes its validation pass."
+    further = [
+        _figures(results, "Size and speed", COSTS, [*notes.timing_notes(results), alone]),
+        _figures(results, "Other metrics", ["val_acc", *OTHER_METRICS], [_OTHER_METRICS_NOTE]),
+        _failures(results),
+    ]
+    return SweepTables(list(filter(None, headline)), list(filter(None, further)))
+
+
+_OTHER_METRICS_NOTE = (
+    "On the test set, except for validation accuracy. All but log loss in percent."
+)
+
+
+def _keys(results: Results) -> list[str]:
+    return results.manifest.keys or ["Variant"]
+
+
+def _labels(row: Row) -> list[str]:
+    return list(row.variant.labels.values()) or ["default"]
+
+
+def _figures(results: Results, title: str, names: list[str], remarks: list[str]) -> Table:
+    headers = [*_keys(results), *(COLUMNS[name].header for name in names)]
+    rows = [[*_labels(row), *(cell(name, row.summary) for name in names)] for row in results.rows]
+    return Table(title, headers, rows, len(_keys(results)), remarks)
+
+
+def _main(results: Results, names: list[str], warning: str) -> Table:
+    if results.metric not in names and results.analysis.metric != "acc":
+        names = [*names, results.metric]
+    with_verdicts = bool(results.compared) and results.metric in names
+    rows = [
+        [
+            *_labels(row),
+            str(len(row.done)) + (f"/{len(row.seeds)}" if len(row.done) < len(row.seeds) else ""),
+            *(cell(name, row.summary) for name in names),
+            *([_delta(row, results), _verdict(row)] if with_verdicts else []),
+        ]
+        for row in results.rows
+    ]
+    headers = [*_keys(results), "n", *(COLUMNS[name].header for name in names)]
+    headers += ["Δ", "Verdict"] if with_verdicts else []
+    experiment = results.manifest.experiment
+    remarks = notes.result_notes(results) + notes.timing_notes(results)
+    title = experiment.title if experiment else "Results"
+    return Table(title, headers, rows, len(_keys(results)), remarks, warning)
+
+
+def _delta(row: Row, results: Results) -> str:
+    return signed(results.metric, row.summary["delta"]) if row.reference else ""
+
+
+def _verdict(row: Row) -> str:
+    marks = [notes.UNRESOLVED] if notes.is_unresolved(row) else []
+    marks += [notes.SURVIVORS] if row.reference and row.summary["runs_lost"] else []
+    return " ".join([row.summary["verdict"], *marks])
+
+
+def _verdicts(results: Results) -> Table | None:
+    if not results.compared:
+        return None
+    headers = ["Δ", "Interval", "Verdict", "Seeds needed", "Ens. Δ", "Ens. interval"]
+    sequential = bool(results.manifest.looks)
+    rows = [
+        [
+            *_labels(row),
+            _delta(row, results),
+            bracket(results.metric, row.summary["ci_low"], row.summary["ci_high"]),
+            _verdict(row),
+            _seeds_needed(row),
+            signed("test_acc", row.summary["ens_delta"]),
+            bracket("test_acc", row.summary["ens_ci_low"], row.summary["ens_ci_high"]),
+            *([row.variant.stopped] if sequential else []),
+        ]
+        for row in results.compared
+    ]
+    references = {row.reference.variant.name for row in results.compared if row.reference}
+    against = references.pop() if len(references) == 1 else "the reference on the same test set"
+    headers = [*_keys(results), *headers, *(["Why it stopped"] if sequential else [])]
+    remarks = notes.method_notes(results)
+    return Table(f"Against {against}", headers, rows, len(_keys(results)), remarks)
+
+
+def _seeds_needed(row: Row) -> str:
+    needed = row.summary["seeds_needed"]
+    if math.isnan(needed):
+        return ""
+    at_least = needed == MOST_SEEDS or math.isnan(row.summary["ci_low"])
+    return f"{needed:,.0f}{'+' if at_least else ''}"
+
+
+def _pivot(results: Results) -> Table | None:
+    keys = [
+        k for k in results.manifest.keys if len({r.variant.labels[k] for r in results.rows}) > 1
+    ]
+    if len(keys) < 2:
+        return None
+    *down, across = keys
+    columns = list(dict.fromkeys(row.variant.labels[across] for row in results.rows))
+    lines: dict[tuple[str, ...], dict[str, str]] = {}
+    for row in results.rows:
+        line = lines.setdefault(tuple(row.variant.labels[key] for key in down), {})
+        line[row.variant.labels[across]] = cell(results.metric, row.summary)
+    if any(len(line) < len(columns) for line in lines.values()):
+        return None  # one key at a time leaves most cells empty
+    rows = [[*labels, *(line[column] for column in columns)] for labels, line in lines.items()]
+    headers = [*down, *(f"{across}={column}" for column in columns)]
+    return Table(f"Test {results.metric_name} by {' and '.join(keys)}", headers, rows, len(down))
+
+
+def _effects(results: Results) -> Table | None:
+    if len({row.variant.data for row in results.rows}) > 1:
+        return None
+    cells = {tuple(row.variant.labels.values()): row.values(results.metric) for row in results.rows}
+    rows = [
+        [
+            " × ".join(effect.keys),
+            "main effect" if len(effect.keys) == 1 else "interaction",
+            number(results.metric, effect.size),
+            _p_value(math.nan if results.manifest.looks else effect.p_value),
+        ]
+        for effect in effects(results.manifest.keys, cells)
+    ]
+    remark = (
+        "Range: between a key's highest and lowest mean or, for an interaction, of what the main "
+        "effects leave unexplained. p: type II analysis of variance, Holm-corrected. It assumes "
+        "equal spreads, and needs a fixed number of seeds, at least two."
+    )
+    title = f"Effects on test {results.metric_name}"
+    return Table(title, ["Keys", "Kind", "Range", "p"], rows, 2, [remark]) if rows else None
+
+
+def _p_value(p: float) -> str:
+    return MISSING if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _failures(results: Results) -> Table | None:
+    rows = [
+        [row.variant.name, str(seed.seed), seed.outcome.status, seed.outcome.message]
+        for row in results.rows
+        for seed in row.seeds
+        if seed.outcome.status in ("failed", "diverged") or seed.outcome.damaged
+    ]
+    return Table("Failures", ["Variant", "Seed", "Status", "Cause"], rows, 4) if rows else None

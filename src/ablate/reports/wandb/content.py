@@ -1,0 +1,101 @@
+"""What goes into the W&B runs."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import wandb
+
+from ablate.reports.finding import finding
+from ablate.reports.spreadsheets import run_lines, summary_lines
+from ablate.reports.summarise import summarise
+from ablate.reports.wandb.identity import wandb_run_id, wandb_sweep_id
+from ablate.store.run import StoredRun
+from ablate.store.sweep import Manifest
+
+TRAINING_JOB, SWEEP_JOB = "train", "sweep"
+
+
+def flat_key(key: str) -> str:
+    """W&B reads a dot as nesting, so `optimizer.lr` would clash with `optimizer`."""
+    return key.replace(".", "_")
+
+
+def run_arguments(stored: StoredRun, name: str) -> dict[str, Any]:
+    config = stored.config()
+    choices = {flat_key(key): value for key, value in config["choices"].items()}
+    return {
+        "id": wandb_run_id(stored),
+        "name": f"{name} seed={config['spec']['seed']}".strip(),
+        # The hash keeps apart variants that have one name in different sweeps.
+        "group": f"{name[:110]} ({config['variant'][:6]})".strip(),
+        "job_type": TRAINING_JOB,
+        "config": {**choices, "run_id": stored.id, "variant": config["variant"]},
+    }
+
+
+def log_epochs(run: wandb.Run, stored: StoredRun, logged: int) -> int:
+    """Logs the epochs after the first `logged`, and returns how many there are now."""
+    history = stored.history()
+    for row in history[logged:]:
+        epoch = int(row.pop("epoch"))
+        # Under `epoch/`, since the plain names are those of the final scores.
+        figures = {f"epoch/{name}": value for name, value in row.items() if not math.isnan(value)}
+        run.log({"epoch": epoch, **figures}, step=epoch, commit=True)
+    return max(len(history), logged)
+
+
+def log_outcome(run: wandb.Run, stored: StoredRun) -> None:
+    outcome = stored.outcome()
+    figures = {name: value for name, value in outcome.result.items() if name != "token"}
+    cause = {"message": outcome.message} if outcome.message else {}
+    run.summary.update({"status": outcome.status, **cause, **figures})
+
+
+def sweep_arguments(manifest: Manifest) -> dict[str, Any]:
+    return {
+        "id": wandb_sweep_id(manifest),
+        "name": f"sweep of {' × '.join(manifest.keys) or 'one configuration'}",
+        "job_type": SWEEP_JOB,
+        "config": {"swept": manifest.keys, **manifest.analysis.plain()},
+    }
+
+
+def log_sweep(run: wandb.Run, manifest: Manifest, folder: Path) -> bool:
+    """Whether every run is done."""
+    results = summarise(manifest)
+    lines = [_without_nan(line) for line in summary_lines(results)]
+    names = [row.variant.name for row in results.rows]
+    for step, (name, line) in enumerate(zip(names, lines, strict=True)):
+        run.log({"variant": name, **{flat_key(k): v for k, v in line.items()}}, step, commit=True)
+        run.summary.update({flat_key(f"{name}/{key}"): value for key, value in line.items()})
+    table = _table([{"variant": name, **line} for name, line in zip(names, lines, strict=True)])
+    media: dict[str, Any] = {
+        "summary": table,
+        "runs": _table([_without_nan(line) for line in run_lines(results)]),
+        "report": wandb.Html((folder / "report.html").read_text(encoding="utf-8"), inject=False),
+    }
+    if finished := [row for row in results.rows if row.ensemble_by_size is not None]:
+        for name in ("test_acc", "ens_test_acc", "sec_per_epoch"):
+            bars = _table([{"variant": r.variant.name, name: r.summary[name]} for r in finished])
+            media[f"plots/{name}"] = wandb.plot.bar(bars, "variant", name, title=name)
+        media["plots/ensemble_size"] = wandb.plot.line_series(
+            [list(range(1, len(row.done) + 1)) for row in finished],
+            [row.ensemble_by_size.tolist() for row in finished if row.ensemble_by_size is not None],
+            [row.variant.name for row in finished],
+            "Test accuracy by size of ensemble",
+            "models",
+        )
+    run.log(media, len(lines), commit=True)
+    run.summary["finding"] = " ".join(finding(results))
+    return results.complete
+
+
+def _without_nan(line: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in line.items() if value is not None and value == value}
+
+
+def _table(lines: list[dict[str, Any]]) -> wandb.Table:
+    columns: list[Any] = list(dict.fromkeys(name for line in lines for name in line))
+    data = [[line.get(name) for name in columns] for line in lines]
+    return wandb.Table(columns, data, allow_mixed_types=True)

@@ -1,0 +1,58 @@
+"""A saved W&B view that compares a sweep's variants."""
+
+from typing import Any
+
+from ablate.errors import UserError
+from ablate.reports.wandb.content import TRAINING_JOB, flat_key
+from ablate.store.sweep import Manifest
+
+CURVES = ("val_acc", "val_loss", "train_acc", "train_loss")
+SCORES = ("test_acc", "val_acc", "train_acc")
+COSTS = ("sec_per_epoch", "total_sec", "epochs")
+
+
+def build_view(manifest: Manifest, entity: str, project: str) -> Any:
+    try:
+        import wandb_workspaces.reports.v2 as panels
+        import wandb_workspaces.workspaces as views
+    except ImportError as error:
+        raise UserError(
+            "The dashboard needs an extra. Run `pip install wandb-workspaces`, "
+            "or `make install` in a clone."
+        ) from error
+
+    def section(name: str, content: list[Any]) -> Any:
+        return views.Section(name=name, panels=content, is_open=True)
+
+    def bars(names: tuple[str, ...]) -> list[Any]:
+        return [
+            panels.BarPlot(title=name, metrics=[name], groupby_rangefunc="stddev") for name in names
+        ]
+
+    curves = [
+        panels.LinePlot(title=name, x="epoch", y=[f"epoch/{name}"], groupby_rangefunc="minmax")
+        for name in CURVES
+    ]
+    trade_off = panels.ScatterPlot(
+        title="Accuracy against time",
+        x=panels.SummaryMetric("total_sec"),
+        y=panels.SummaryMetric("test_acc"),
+    )
+    variants = [variant.id for variant in manifest.variants]
+    return views.Workspace(
+        entity=entity,
+        project=project,
+        name=f"Ablation of {' and '.join(manifest.keys) or 'one configuration'}",
+        sections=[
+            section("Accuracy", bars(SCORES)),
+            section("Training", curves),
+            section("Cost", [*bars(COSTS), trade_off]),
+        ],
+        runset_settings=views.RunsetSettings(
+            filters=[
+                views.Metric("JobType") == TRAINING_JOB,
+                views.Config("variant").isin(variants),
+            ],
+            groupby=[views.Config(flat_key(key)) for key in manifest.keys or ["variant"]],
+        ),
+    )

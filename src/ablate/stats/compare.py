@@ -1,0 +1,95 @@
+"""One variant's seeds against the reference's: the difference, its interval and a verdict."""
+
+import bisect
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+
+from ablate.stats.welch import half_width
+
+MOST_SEEDS = 10_000
+Z_FOR_80_PERCENT = 0.8416
+
+
+@dataclass(frozen=True)
+class Rules:
+    alpha: float
+    """For one interval, after any correction."""
+    margin: float
+    resolution: float = 1e-9
+    """The metric's smallest step. Seeds that happen to tie are not taken to have no spread."""
+    higher_is_better: bool = True
+    limit: float = math.inf
+    """The largest difference that the metric allows."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    delta: float = math.nan
+    ci_low: float = math.nan
+    ci_high: float = math.nan
+    verdict: str = "undecided"
+    seeds_needed: float = math.nan
+
+
+def corrected(alpha: float, comparisons: int, looks: int = 1) -> float:
+    """Bonferroni's correction, which unlike Holm's gives intervals that match the verdicts."""
+    return alpha / (max(comparisons, 1) * max(looks, 1))
+
+
+def interval(values: ndarray, reference: ndarray, rules: Rules) -> tuple[ndarray, ndarray]:
+    """For the difference of means. Seeds lie along the last axis; the others broadcast."""
+    delta = values.mean(-1) - reference.mean(-1)
+    reach = half_width(
+        _variance(values, rules),
+        values.shape[-1],
+        _variance(reference, rules),
+        reference.shape[-1],
+        rules.alpha,
+    )
+    return np.maximum(delta - reach, -rules.limit), np.minimum(delta + reach, rules.limit)
+
+
+def verdict(low: ndarray, high: ndarray, rules: Rules) -> ndarray:
+    """A difference that is surely within the margin is `equivalent`, even if it is surely not 0."""
+    above, below = ("better", "worse") if rules.higher_is_better else ("worse", "better")
+    within_margin = (low > -rules.margin) & (high < rules.margin)
+    return np.select([within_margin, low > 0, high < 0], ["equivalent", above, below], "undecided")
+
+
+def compare(values: ndarray, reference: ndarray, rules: Rules) -> Comparison:
+    fewest = min(len(values), len(reference))
+    if fewest == 0:
+        return Comparison()
+    delta = float(values.mean() - reference.mean())
+    if fewest == 1:
+        return Comparison(delta, seeds_needed=2)
+    low, high = interval(values, reference, rules)
+    found = str(verdict(low, high, rules))
+    needed = seeds_needed(values, reference, rules) if found == "undecided" else math.nan
+    return Comparison(delta, float(low), float(high), found, needed)
+
+
+def seeds_needed(values: ndarray, reference: ndarray, rules: Rules) -> float:
+    """Seeds of each, in all, for an 80% chance of a verdict if the observed figures are true."""
+    size = abs(values.mean() - reference.mean())
+    room = max(size, rules.margin - size)
+    var_a, var_b = _variance(values, rules), _variance(reference, rules)
+
+    def suffice(n: int) -> bool:
+        wobble = Z_FOR_80_PERCENT * np.sqrt((var_a + var_b) / n)
+        return bool(half_width(var_a, n, var_b, n, rules.alpha) + wobble < room)
+
+    candidates = [n for n in _ROUND_NUMBERS if n > min(len(values), len(reference))]
+    index = bisect.bisect_left(candidates, True, key=suffice)
+    return candidates[index] if index < len(candidates) else MOST_SEEDS
+
+
+# An estimate from a few seeds deserves no more than two digits.
+_ROUND_NUMBERS = [*range(2, 30), *range(30, 100, 5), *range(100, 1000, 50), *range(1000, 9999, 500)]
+
+
+def _variance(values: ndarray, rules: Rules) -> ndarray:
+    return np.maximum(values.var(-1, ddof=1), rules.resolution**2)

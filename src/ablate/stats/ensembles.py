@@ -1,0 +1,52 @@
+"""Ensembles, which average their members' probabilities, and the test set's own uncertainty."""
+
+import numpy as np
+from numpy import ndarray
+from scipy import special
+
+ORDERS = 4
+RESAMPLES = 20_000
+
+
+def ensemble_hits(members: list[ndarray], labels: ndarray) -> tuple[ndarray, ndarray, ndarray]:
+    """Per image, whether the ensemble is right and which share of members is; accuracy by size.
+
+    The accuracy of k members is a mean over a few fixed choices of them, and exact for 1 and all.
+    """
+    votes = np.stack([probs.argmax(1) for probs in members])
+    share_right = (votes == labels).mean(0)
+    # Where all members agree, so does every ensemble of them.
+    contested = (votes != votes[0]).any(0)
+    hits = votes[0] == labels
+    settled, truth = hits[~contested].sum(), labels[contested]
+    members = [probs[contested] for probs in members]
+    starts = np.unique(np.arange(ORDERS) * len(members) // ORDERS)
+    right = np.zeros(len(members))
+    for start in starts:
+        total = np.zeros_like(members[0])
+        for size, probs in enumerate(members[start:] + members[:start]):
+            total += probs
+            right[size] += (total.argmax(1) == truth).sum()
+        if start == 0:
+            hits[contested] = total.argmax(1) == truth
+    by_size = (settled + right / len(starts)) / len(labels)
+    by_size[0], by_size[-1] = share_right.mean(), hits.mean()
+    return hits, share_right, by_size
+
+
+def resampled_interval(hits: ndarray, reference: ndarray, alpha: float) -> tuple[float, float]:
+    """For a difference in accuracy, by the paired bootstrap over test images."""
+    images = len(hits)
+    # An image is won, lost or tied, so a resample is three counts. Half an image more of each
+    # keeps a test set without any disagreement from giving an interval of no width.
+    won, lost = (hits & ~reference).sum(), (~hits & reference).sum()
+    shares = (np.array([won, lost, images - won - lost]) + 0.5) / (images + 1.5)
+    counts = np.random.default_rng(0).multinomial(images, shares, RESAMPLES)
+    low, high = np.quantile((counts[:, 0] - counts[:, 1]) / images, [alpha / 2, 1 - alpha / 2])
+    return float(low), float(high)
+
+
+def resolvable_difference(share_right: ndarray, reference: ndarray, alpha: float) -> float:
+    """The smallest difference in mean accuracy that a test set of this size tells from chance."""
+    error = (share_right - reference).std() / np.sqrt(len(reference))
+    return max(float(-special.ndtri(alpha / 2) * error), 1 / len(reference))
