@@ -42,4 +42,5 @@ hydra:
   job:
     name: ablate
   sweep:
-    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S}
+    # To the microsecond, or two commands started together would share a folder.
+    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}

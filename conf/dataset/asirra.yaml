@@ -5,6 +5,8 @@ defaults:
 dataset:
   name: asirra
   size: 128
+  channels: 3
+  classes: 2
   views: 32
   max_epochs: 1000
   typical_epochs: 60

@@ -5,6 +5,8 @@ defaults:
 dataset:
   name: gtsrb
   size: 32
+  channels: 3
+  classes: 43
   views: 1
   max_epochs: 300
   typical_epochs: 97

@@ -5,6 +5,8 @@ defaults:
 dataset:
   name: hasyv2
   size: 32
+  channels: 1
+  classes: 369
   views: 1
   max_epochs: 200
   typical_epochs: 92

@@ -5,6 +5,8 @@ defaults:
 dataset:
   name: stl10
   size: 96
+  channels: 3
+  classes: 10
   views: 32
   max_epochs: 1000
   typical_epochs: 116

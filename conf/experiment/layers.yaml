@@ -1,0 +1,4 @@
+# @package _global_
+experiment:
+  title: Layers, parameters, FLOPs and memory
+  kind: layers

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - torchvision
+  - _self_
+
+model:
+  name: vgg16

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - /optimizer: adamw
+  - /schedule: one_cycle
+  - /stopping: short
+  - /regularization: none
+  - /tta: flip

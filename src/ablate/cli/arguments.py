@@ -1,0 +1,36 @@
+"""What the commands' argument parsers share."""
+
+import argparse
+from pathlib import Path
+
+import yaml
+
+from ablate.cli.main import COMMANDS
+from ablate.errors import UserError, nearest
+from ablate.paths import CONF
+
+
+def parser_for(command: str) -> argparse.ArgumentParser:
+    purpose = COMMANDS[command]
+    return argparse.ArgumentParser(
+        f"ablate {command}", description=f"{purpose[0].upper()}{purpose[1:]}."
+    )
+
+
+def key_values(words: list[str], allowed: list[str]) -> dict[str, str]:
+    pairs = dict(word.partition("=")[::2] for word in words)
+    for key in pairs:
+        if key not in allowed:
+            raise UserError(f"This command has no key '{key}'. {nearest(key, allowed)}")
+    if len(pairs) < len(words):
+        raise UserError("A key is given twice.")
+    return pairs
+
+
+def default_of(key: str) -> str:
+    """Read directly, because starting Hydra would take longer than these commands do."""
+    return yaml.safe_load((CONF / "config.yaml").read_bytes())[key]
+
+
+def is_folder(word: str) -> bool:
+    return "=" not in word or Path(word).is_dir()

@@ -1,0 +1,57 @@
+"""The entry point: picks the command, and turns its errors into messages and exit statuses."""
+
+import importlib
+import signal
+import sys
+
+from ablate.errors import UserError, nearest
+
+COMMANDS = {
+    "report": "rebuild a sweep's reports, or tabulate stored runs that match overrides",
+    "status": "list sweeps and runs, with their disk use",
+    "clean": "preview, then delete, runs that are no longer needed",
+    "summary": "show a model's layers, parameters, FLOPs and training memory",
+    "data": "list, fetch and prepare data sets",
+    "sync": "log a sweep's stored runs to W&B",
+    "dashboard": "create a saved comparison view in W&B",
+}
+MISTAKE, INTERRUPTED = 2, 130
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    """The exit status, which is 0 only when every run is done."""
+    try:
+        _dispatch(arguments)
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    except UserError as error:
+        print(f"ablate: {error}", file=sys.stderr)
+        return MISTAKE
+    except BrokenPipeError:
+        return 1
+    except OSError as error:
+        print(f"ablate: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("ablate: stopped. The same command resumes from here.", file=sys.stderr)
+        return INTERRUPTED
+    return 0
+
+
+def _dispatch(arguments: list[str]) -> None:
+    first = arguments[0] if arguments else "--help"
+    if first in COMMANDS:
+        name, arguments = first, arguments[1:]
+    elif first == "help" or {"-h", "--help"} & {first, *arguments}:
+        name = "usage"
+    elif first.isalpha():
+        raise UserError(f"'{first}' is not a command, nor key=value. {nearest(first, COMMANDS)}")
+    else:
+        name = "sweep"
+    # On use, so that no command waits for another's imports.
+    importlib.import_module(f"ablate.cli.{name}").main(arguments)

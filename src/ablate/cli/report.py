@@ -1,0 +1,78 @@
+"""`ablate report`."""
+
+import time
+from pathlib import Path
+
+from ablate.cli.arguments import default_of, is_folder, key_values, parser_for
+from ablate.errors import UserError
+from ablate.reports.publish import publish
+from ablate.spec.settings import Analysis, WandbSettings
+from ablate.spec.validation import label, validated
+from ablate.store.store import Store
+from ablate.store.sweep import Manifest
+
+OWN_KEYS = [*Analysis.model_fields, "store", "hydra.sweep.dir"]
+
+
+def main(arguments: list[str]) -> None:
+    parser = parser_for("report")
+    parser.add_argument("source", metavar="SWEEP_DIR | KEY=VALUE[,VALUE...]")
+    parser.add_argument("more", nargs="*", metavar="KEY=VALUE", help=", ".join(OWN_KEYS))
+    parsed = parser.parse_args([word for word in arguments if word not in ("-m", "--multirun")])
+    if is_folder(parsed.source):
+        folder = Path(parsed.source)
+        manifest, options = Manifest.read(folder), key_values(parsed.more, OWN_KEYS)
+        store = Store.at(options.get("store", manifest.store))
+        if not store.folder.is_dir():
+            raise UserError(f"This sweep's store, {store.folder}, is gone. Give its place: store=")
+        changes = {"analysis": _analysis(manifest.analysis, options), "store": str(store.folder)}
+        publish(manifest.model_copy(update=changes), Path(options.get("hydra.sweep.dir", folder)))
+    else:
+        _report_on_matching_runs([parsed.source, *parsed.more])
+
+
+def _analysis(base: Analysis, options: dict[str, str]) -> Analysis:
+    given = {key: text for key, text in options.items() if key in Analysis.model_fields}
+    numbers = {key: _number(text) for key, text in given.items() if key in {"margin", "alpha"}}
+    return validated(Analysis, base.plain() | given | numbers)
+
+
+def _number(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text  # for validation to refuse
+
+
+def _report_on_matching_runs(words: list[str]) -> None:
+    # Hydra takes half a second to import, and only this form needs it.
+    from ablate.cli.mistakes import compose_one
+    from ablate.reports.matching import matching_variants
+    from ablate.spec.settings import Settings
+    from ablate.sweep.jobs import read_choices
+    from ablate.sweep.overrides import canonical, expand, key_of, value_of
+
+    options = key_values([word for word in words if key_of(word) in OWN_KEYS], OWN_KEYS)
+    # The sweep's own command may be pasted in whole, with keys that no run depends on.
+    filters = [word for word in words if key_of(word) not in options]
+    filters = [word for word in filters if key_of(word).split(".")[0] not in Settings.model_fields]
+    if any(key_of(word) == "experiment" for word in words):
+        raise UserError(
+            "Report on an experiment through its sweep folder; `ablate status` lists them."
+        )
+    wanted = {key_of(w): [label(value_of(one)) for one in expand(w)] for w in canonical(filters)}
+    store, defaults = Store.at(options.get("store", default_of("store"))), compose_one([])
+    keys, variants = matching_variants(store, wanted, read_choices(defaults, defaults.hydra))
+    manifest = Manifest(
+        command=["report", *words],
+        store=str(store.folder),
+        keys=keys,
+        variants=variants,
+        analysis=_analysis(Analysis(), options),
+        wandb=WandbSettings(mode="auto"),
+    )
+    folder = Path(
+        options.get("hydra.sweep.dir", time.strftime("multirun/%Y-%m-%d/%H-%M-%S-report"))
+    )
+    manifest.write(folder)
+    publish(manifest, folder)

@@ -1,0 +1,39 @@
+"""`ablate [-m] OVERRIDES`: hands the command to Hydra."""
+
+import os
+import sys
+from unittest import mock
+
+import hydra
+
+from ablate.cli.mistakes import explained
+from ablate.paths import CONF
+from ablate.sweep.conduct import COMMAND
+from ablate.sweep.launch import task
+from ablate.sweep.overrides import canonical
+
+HYDRA_FLAGS_WITH_VALUE = (
+    *("--cfg", "-c", "--package", "-p", "--config-dir", "-cd"),
+    *("--config-name", "-cn", "--config-path", "-cp", "--info", "-i"),
+)
+HYDRA_QUERIES = ("--cfg", "-c", "--info", "-i", "--hydra-help", "--version", "-sc")
+
+
+def main(arguments: list[str]) -> None:
+    COMMAND.set(arguments)
+    flags: list[str] = []
+    overrides: list[str] = []
+    for previous, argument in zip(["", *arguments], arguments, strict=False):
+        is_flag = argument.startswith("-") or previous in HYDRA_FLAGS_WITH_VALUE
+        (flags if is_flag else overrides).append(argument)
+    flags = [flag for flag in flags if flag not in ("-m", "--multirun", "-r", "--run")]
+    if not any(flag.partition("=")[0] in HYDRA_QUERIES for flag in flags):
+        flags.append("--multirun")  # one run is a sweep too
+    app = hydra.main(str(CONF), "config", version_base="1.3")(task)
+    # Hydra reads only sys.argv, and prints errors itself unless it is told to raise them.
+    with (
+        explained(),
+        mock.patch.object(sys, "argv", ["ablate", *canonical(overrides), *flags]),
+        mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
+    ):
+        app()

@@ -1,0 +1,42 @@
+"""`ablate sync`."""
+
+from pathlib import Path
+
+from ablate.cli.arguments import key_values, parser_for
+from ablate.console import say
+from ablate.errors import UserError
+from ablate.reports.publish import publish
+from ablate.reports.wandb.destination import resolve
+from ablate.reports.wandb.log import WandbLog
+from ablate.spec.settings import WandbSettings
+from ablate.spec.validation import validated
+from ablate.store.sweep import Manifest
+
+KEYS = {"wandb": "mode", "wandb.project": "project", "wandb.entity": "entity"}
+
+
+def main(arguments: list[str]) -> None:
+    send(*read_arguments("sync", arguments))
+
+
+def read_arguments(command: str, arguments: list[str]) -> tuple[Manifest, Path]:
+    parser = parser_for(command)
+    parser.add_argument("folder", metavar="SWEEP_DIR", type=Path)
+    parser.add_argument("keys", nargs="*", metavar="KEY=VALUE", help=", ".join(KEYS))
+    parsed = parser.parse_args(arguments)
+    manifest = Manifest.read(parsed.folder)
+    changes = {KEYS[key]: value for key, value in key_values(parsed.keys, list(KEYS)).items()}
+    settings = validated(WandbSettings, {**manifest.wandb.plain(), "mode": "online", **changes})
+    if settings.mode == "online" and resolve(settings).mode != "online":
+        raise UserError("You are not logged in to W&B. Run `wandb login` first.")
+    return manifest.model_copy(update={"wandb": settings}), parsed.folder
+
+
+def send(manifest: Manifest, folder: Path) -> None:
+    publish(manifest, folder)  # the sweep's run carries the report, which must be current
+    with WandbLog(manifest.wandb, folder) as log:
+        log.sweep(manifest)
+    if log.failed:
+        raise SystemExit(1)
+    has = "now has" if log.sent_anything else "already had"
+    say(f"W&B ({log.destination.key}) {has} these runs.")

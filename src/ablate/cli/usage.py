@@ -1,0 +1,31 @@
+"""`ablate --help`."""
+
+import textwrap
+
+from ablate.cli.main import COMMANDS
+from ablate.paths import CONF
+from ablate.sweep.overrides import NUMBER_MEANINGS, groups
+
+INTRODUCTION = """\
+usage: ablate [-m] KEY=VALUE[,VALUE...] ...
+       ablate COMMAND [--help] ...
+
+Trains every combination of the values over the seeds, and tabulates the results:
+
+  ablate -m activation=elu,relu,prelu 'seed=range(10)'
+"""
+
+
+def main(arguments: list[str]) -> None:
+    print(INTRODUCTION, "Commands", sep="\n")
+    for name, purpose in COMMANDS.items():
+        print(f"  {name:<17}{purpose}")
+    print("\nGroups and their options")
+    for group, options in groups().items():
+        listed = ", ".join(options + (["or any number"] if group in NUMBER_MEANINGS else []))
+        lines = textwrap.wrap(listed, 80, break_on_hyphens=False)
+        print(f"  {group:<17}" + f"\n{'':19}".join(lines))
+    print("\nOther keys, with their defaults")
+    # The config file explains its own keys, between its defaults list and Hydra's section.
+    keys = (CONF / "config.yaml").read_text(encoding="utf-8").split("\n\n")[1:-1]
+    print(textwrap.indent("\n\n".join(keys), "  "))

@@ -1,0 +1,102 @@
+"""One sweep from start to end: its design, its rounds of training, and its reports."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextvars import ContextVar
+from pathlib import Path
+
+from ablate.console import say
+from ablate.data.prepare import shortfall
+from ablate.errors import UserError
+from ablate.reports.publish import publish
+from ablate.reports.references import choose_references
+from ablate.reports.wandb.log import WandbLog
+from ablate.spec.settings import Analysis
+from ablate.stats.sequential import plan_looks, reference_seeds
+from ablate.store.store import Store
+from ablate.store.sweep import SWEEPS_JOURNAL, Manifest, Variant
+from ablate.sweep.decide import reasons_to_stop
+from ablate.sweep.design import Design
+from ablate.sweep.execute import execute, time_inference
+from ablate.sweep.jobs import Job
+
+Launches = dict[tuple[str, ...], Job]
+
+COMMAND: ContextVar[list[str]] = ContextVar("command")
+"""The arguments as the user typed them. Hydra passes on only their rewritten form."""
+
+
+class Sweep:
+    def __init__(
+        self, design: Design, folder: Path, launcher: Callable[[Launches], None] | None
+    ) -> None:
+        """Without a `launcher`, the runs go to this machine's workers."""
+        self.design, self.folder, self.launcher = design, folder.absolute(), launcher
+        self.settings = design.settings
+        self.store = Store.at(self.settings.store)
+        self.arms = design.arms()
+        self.looks = plan_looks(len(design.seeds)) if self.settings.until else []
+        self.analysis = Analysis(**self.settings.model_dump(include=set(Analysis.model_fields)))
+        variants = [arm.variant for arm in self.arms]
+        self.references = choose_references(variants, self.analysis.reference)
+        if self.looks and any(arm.jobs[0].spec.validation == "merged" for arm in self.arms):
+            raise UserError("until=decided watches validation data, so it cannot be merged.")
+
+    def conduct(self) -> bool:
+        """Whether every run is done."""
+        everything = [job for arm in self.arms for job in arm.jobs]
+        with WandbLog(self.settings.wandb, self.folder) as log:
+            if self.settings.dry_run:
+                execute(everything, self.settings, log)
+                return True
+            manifest = self._train(log)
+            time_inference(everything, self.settings)
+            complete = publish(manifest, self.folder)
+            log.sweep(manifest)
+        return complete
+
+    def _train(self, log: WandbLog) -> Manifest:
+        variants = [arm.variant for arm in self.arms]
+        for look in self.looks or [len(self.design.seeds)]:
+            active = [index for index, variant in enumerate(variants) if not variant.stopped]
+            if not active:
+                break
+            sharing = Counter(self.references[i] for i in active if self.references[i] != i)
+            launches: Launches = {}
+            for index in active:
+                seeds = reference_seeds(self.looks, look, sharing[index])
+                variants[index] = self.arms[index].with_seeds(seeds)
+                launches |= self.arms[index].launches(seeds)
+            manifest = self._record(variants)
+            if self.launcher:
+                self.launcher(launches)
+            else:
+                execute(list(launches.values()), self.settings, log)
+            for index, reason in (reasons_to_stop(manifest, look) if self.looks else {}).items():
+                variants[index] = variants[index].model_copy(update={"stopped": reason})
+                say(f"{variants[index].name} stops: {reason}.")
+        return self._record(variants)
+
+    def _departures(self) -> list[str]:
+        experiment = self.settings.experiment
+        if not (experiment and (experiment.published or experiment.context)):
+            return []
+        data = dict.fromkeys(arm.jobs[0].data for arm in self.arms)
+        partial = (shortfall(each.dataset.name, each.train_count, each.test_count) for each in data)
+        return [*self.design.departures, *filter(None, partial)]
+
+    def _record(self, variants: list[Variant]) -> Manifest:
+        manifest = Manifest(
+            command=COMMAND.get(),
+            store=str(self.store.folder),
+            keys=self.design.keys,
+            variants=variants,
+            analysis=self.analysis,
+            wandb=self.settings.wandb,
+            looks=self.looks,
+            experiment=self.settings.experiment,
+            departures=self._departures(),
+        )
+        manifest.write(self.folder)
+        self.store.remember(SWEEPS_JOURNAL, str(self.folder))
+        return manifest

@@ -1,0 +1,132 @@
+"""Expands a command's overrides into its variants and seeds."""
+
+import itertools
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from ablate.errors import UserError
+from ablate.spec.settings import Settings
+from ablate.spec.validation import label
+from ablate.store.sweep import DATA_KEYS, Variant
+from ablate.sweep.jobs import Composer, Job
+from ablate.sweep.overrides import MAX_RUNS, canonical, expand, key_of, parse, value_of
+
+DEFAULT_SEED_CAP = 10
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One variant, with a job for each seed."""
+
+    overrides: list[str]
+    jobs: list[Job]
+    variant: Variant
+
+    def launches(self, seeds: int) -> dict[tuple[str, ...], Job]:
+        return {(*self.overrides, f"seed={job.spec.seed}"): job for job in self.jobs[:seeds]}
+
+    def with_seeds(self, seeds: int) -> Variant:
+        runs = {job.spec.seed: job.id for job in self.jobs[:seeds]}
+        return self.variant.model_copy(update={"runs": runs})
+
+
+class Design:
+    def __init__(self, composer: Composer, preset: list[str], arguments: list[str]) -> None:
+        """`preset` is an experiment's sweep, over which the command's `arguments` win."""
+        self.composer = composer
+        self.settings = composer.settings
+        preset = canonical(preset)
+        self.preset_keys = [key_of(each) for each in preset if _is_swept(each)]
+        overrides = {key_of(each): each for each in [*preset, *arguments]}
+        self.seeds = self._seeds(overrides.pop("seed", f"seed={composer.master.seed}"))
+        self.keys = [k for k, each in overrides.items() if _is_swept(each) or k in self.preset_keys]
+        self.values = {key: expand(overrides.pop(key)) for key in self.keys}
+        self.fixed = list(overrides.values())
+        self.departures = [
+            f"{key_of(each)}={label(value_of(each))}"
+            for each in self.fixed
+            if each not in preset and key_of(each) != "precision" and not _is_setting(key_of(each))
+        ] + [f"{key} is swept" for key in self.keys if key not in self.preset_keys]
+        self._check_values()
+
+    def arms(self) -> list[Arm]:
+        default = self._labels(self.fixed)
+        arms = [self._arm([*self.fixed, *chosen], default) for chosen in self.combinations()]
+        first_with_id: dict[str, Variant] = {}
+        for variant in (arm.variant for arm in arms):
+            first = first_with_id.setdefault(variant.id, variant)
+            # An experiment's rows may coincide when it is cut down; its table says so.
+            if first is not variant and not self.settings.experiment:
+                raise UserError(
+                    f"'{first.name}' and '{variant.name}' are the same configuration here, so "
+                    "their rows would be identical."
+                )
+        return arms
+
+    def combinations(self) -> list[tuple[str, ...]]:
+        if self.settings.design == "grid":
+            self._check_size(math.prod(map(len, self.values.values())))
+            return list(itertools.product(*self.values.values()))
+        self._check_size(1 + sum(map(len, self.values.values())))
+        default = self._labels(self.fixed)
+        changes = [(each,) for values in self.values.values() for each in values]
+        return [(), *(one for one in changes if self._labels([*self.fixed, *one]) != default)]
+
+    def _arm(self, overrides: list[str], default: dict[str, str]) -> Arm:
+        labels = self._labels(overrides)
+        jobs = [self.composer.job([*overrides, f"seed={seed}"]) for seed in self.seeds]
+        variant = Variant(
+            labels=labels,
+            id=jobs[0].variant,
+            runs={},
+            data=jobs[0].data.test_set(jobs[0].spec.subset),
+            is_default=all(labels[key] == default[key] for key in labels if key not in DATA_KEYS),
+            published=self.published_row(labels),
+        )
+        name = variant.name if labels else ""
+        return Arm(overrides, [replace(job, name=name) for job in jobs], variant)
+
+    def published_row(self, labels: dict[str, str]) -> str | None:
+        experiment = self.settings.experiment
+        row = "/".join(labels[key] for key in self.preset_keys if key != "seed") or "default"
+        return row if experiment and row in experiment.published else None
+
+    def _labels(self, overrides: list[str]) -> dict[str, str]:
+        return self.composer.labels(overrides, self.keys)
+
+    def _seeds(self, override: str) -> list[int]:
+        seeds = [value_of(each) for each in expand(override)]
+        for seed, times in Counter(map(label, seeds)).items():
+            if not seed.isdecimal():
+                raise UserError(f"seed={seed} is not valid: it should be a whole number from 0.")
+            if times > 1:
+                raise UserError(
+                    f"seed {seed} is given {times} times, and would count as more runs."
+                )
+        if self.settings.until is None:
+            if self.settings.max_seeds:
+                raise UserError("max_seeds is the cap of until=decided. Add that, or list seeds.")
+            return seeds
+        cap = self.settings.max_seeds or (len(seeds) if len(seeds) > 1 else DEFAULT_SEED_CAP)
+        further = range(max(seeds) + 1, max(seeds) + 1 + min(cap, MAX_RUNS + 1))
+        return [*seeds, *further][:cap]
+
+    def _check_values(self) -> None:
+        for key, values in self.values.items():
+            if _is_setting(key):
+                raise UserError(f"{key} cannot be swept, because it changes no run's result.")
+            if repeated := [each for each, times in Counter(values).items() if times > 1]:
+                raise UserError(f"{key}={label(value_of(repeated[0]))} is listed twice.")
+
+    def _check_size(self, variants: int) -> None:
+        if (runs := variants * len(self.seeds)) > MAX_RUNS:
+            raise UserError(f"This sweep has {runs:,} runs; the limit is {MAX_RUNS:,}.")
+
+
+def _is_swept(override: str) -> bool:
+    return parse(override).is_sweep_override()
+
+
+def _is_setting(key: str) -> bool:
+    return key.partition(".")[0] in Settings.model_fields

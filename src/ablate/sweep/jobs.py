@@ -1,0 +1,168 @@
+"""From Hydra's configs to typed jobs. Hydra objects go no further than this."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hydra.core.config_loader import ConfigLoader
+from omegaconf import DictConfig, OmegaConf
+
+from ablate.data.cache import CachedData
+from ablate.data.catalog import open_dataset
+from ablate.errors import UserError
+from ablate.paths import data_dir
+from ablate.spec import identity
+from ablate.spec.run import RunSpec
+from ablate.spec.settings import DataSource, Settings
+from ablate.spec.validation import label, validated
+from ablate.sweep.overrides import key_of, value_of
+from ablate.sweep.placement import has_bf16
+
+ALWAYS_LISTED = ("seed", "epochs", "subset", "train_size", "validation", "optimizer.lr")
+
+
+@dataclass(frozen=True)
+class Job:
+    spec: RunSpec
+    source: DataSource
+    data: CachedData
+    choices: dict[str, Any]
+    """Flat: each group's option, the common scalars, and whatever the command set."""
+    name: str = ""
+    """The variant's name in this sweep."""
+
+    @functools.cached_property
+    def id(self) -> str:
+        return identity.run_id(self.spec)
+
+    @functools.cached_property
+    def variant(self) -> str:
+        return identity.variant_id(self.spec)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} seed={self.spec.seed}".strip()
+
+    def teachers(self) -> list["Job"]:
+        """The same configuration without label smoothing, over the seeds 0, 1, ..."""
+        smoothing = self.spec.label_smoothing
+        return [
+            replace(
+                self,
+                spec=self.spec.model_copy(
+                    update={"label_smoothing": None, "teachers": None, "seed": seed}
+                ),
+                choices={**self.choices, "label_smoothing": "none", "seed": seed},
+                name=f"teacher of {self.name}" if self.name else "teacher",
+            )
+            for seed in range(smoothing.teachers or 0 if smoothing else 0)
+        ]
+
+
+class JobMaker:
+    """Makes one command's jobs, opening each data set once."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.open = functools.cache(
+            lambda source: open_dataset(source, data_dir(settings.data_dir))
+        )
+
+    def make(self, config: DictConfig, hydra: DictConfig) -> Job:
+        values = run_values(config)
+        source = validated(DataSource, values["dataset"])
+        data = self.open(source)
+        values["dataset"] = data.dataset
+        # A subset of everything changes nothing, so it must not change the id.
+        available = max(data.train_count, data.test_count)
+        if type(values["subset"]) is int and values["subset"] >= available:
+            values["subset"] = None
+        job = Job(make_spec(values, self.settings), source, data, read_choices(config, hydra))
+        if teachers := [teacher.id for teacher in job.teachers()]:
+            return replace(job, spec=job.spec.model_copy(update={"teachers": teachers}))
+        return job
+
+    def spec_without_data(self, config: DictConfig) -> RunSpec:
+        """Enough to build the network, for which a named data set need not be downloaded."""
+        values = run_values(config)
+        source = validated(DataSource, values["dataset"])
+        if source.path or source.channels is None or source.classes is None:
+            return self.make(config, config.hydra).spec
+        shape = {"size": source.size, "channels": source.channels, "classes": source.classes}
+        values["dataset"] = {"name": source.name, "digest": "", **shape}
+        return make_spec(values, self.settings)
+
+
+class Composer(JobMaker):
+    """Composes once for each variant. Hydra would do so for each seed too, at 0.1 s a time."""
+
+    def __init__(self, loader: ConfigLoader, master: DictConfig) -> None:
+        super().__init__(read_settings(master))
+        self.master = master
+        self._compose = functools.cache(lambda o: loader.load_sweep_config(master, list(o)))
+
+    def config(self, overrides: Sequence[str]) -> DictConfig:
+        return self._compose(tuple(each for each in overrides if key_of(each) != "seed"))
+
+    def labels(self, overrides: Sequence[str], keys: Sequence[str]) -> dict[str, str]:
+        config = self.config(overrides)
+        options = config.hydra.runtime.choices
+        return {
+            key: label(options[key] if key in options else OmegaConf.select(config, key))
+            for key in keys
+        }
+
+    def job(self, overrides: Sequence[str]) -> Job:
+        config = self.config(overrides)
+        for override in overrides:
+            if key_of(override) == "seed":
+                config.seed = value_of(override)
+        return self.make(config, config.hydra)
+
+
+def read_settings(config: DictConfig) -> Settings:
+    values = _plain(config, [key for key in config if key in Settings.model_fields])
+    if values["reference"] is not None:
+        values["reference"] = str(values["reference"])
+    return validated(Settings, values)
+
+
+def read_choices(config: DictConfig, hydra: DictConfig) -> dict[str, Any]:
+    options = {key: value for key, value in hydra.runtime.choices.items() if "/" not in key}
+    named = [*ALWAYS_LISTED, *(key_of(override) for override in hydra.overrides.task)]
+    values = {key: OmegaConf.select(config, key) for key in named if key not in options}
+    return {
+        key: str(value) if OmegaConf.is_config(value) else value
+        for key, value in (options | values).items()
+        if key.partition(".")[0] not in Settings.model_fields
+    }
+
+
+def run_values(config: DictConfig) -> dict[str, Any]:
+    return _plain(config, [key for key in config if key not in (*Settings.model_fields, "hydra")])
+
+
+def make_spec(values: dict[str, Any], settings: Settings) -> RunSpec:
+    del values["teachers"]  # label_smoothing=ensemble refers to it
+    if (epochs := values.pop("epochs")) is not None:
+        if type(epochs) is not int or epochs < 1:
+            raise UserError(f"epochs={epochs} is not valid: it should be a whole number from 1.")
+        tail = values["stopping"].get("unaugmented_tail")
+        values["stopping"] = {"epochs": epochs, "unaugmented_tail": tail}
+    for group, amount in (("regularization", "strength"), ("label_smoothing", "amount")):
+        if values[group] and values[group].get(amount) == 0:
+            values[group] = None
+    if values["precision"] == "auto":
+        values["precision"] = "bf16" if has_bf16(settings) else "fp32"
+    return validated(RunSpec, values)
+
+
+def _plain(config: DictConfig, keys: list[Any]) -> dict[str, Any]:
+    nodes = {key: config[key] for key in keys}
+    return {
+        key: OmegaConf.to_container(node, resolve=True, throw_on_missing=True)
+        if OmegaConf.is_config(node)
+        else node
+        for key, node in nodes.items()
+    }

@@ -1,0 +1,125 @@
+"""Rewrites overrides so that Hydra takes numbers, booleans and paths as users type them."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString, Transformer
+from hydra.errors import HydraException
+
+from ablate.errors import UserError
+from ablate.paths import CONF
+from ablate.spec.validation import label
+
+MAX_RUNS = 100_000
+
+# What a number means in each group that takes any number.
+NUMBER_MEANINGS: dict[str, Callable[[float], Any]] = {
+    "batch_size": lambda number: number,
+    "dropout": lambda number: number,
+    "label_smoothing": lambda number: {"amount": number},
+    "regularization": lambda number: {"kind": "l2", "strength": number},
+}
+TEXT_KEYS = ("store", "data_dir", "reference", "hydra.sweep.dir", "wandb.project", "wandb.entity")
+
+
+@functools.cache
+def groups() -> dict[str, list[str]]:
+    folders = sorted(path for path in CONF.iterdir() if path.is_dir() and path.name != "hydra")
+    return {folder.name: sorted(file.stem for file in folder.glob("*.yaml")) for folder in folders}
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def canonical(overrides: Sequence[str]) -> list[str]:
+    for key, times in Counter(map(key_of, overrides)).items():
+        if times > 1:
+            raise UserError(
+                f"{key} is given {times} times, and only the last would count. "
+                f"To sweep it, list its values once: {key}=a,b,c"
+            )
+    return [_canonical(override) for override in overrides]
+
+
+@functools.cache
+def parse(override: str) -> Override:
+    try:
+        return OverridesParser.create().parse_overrides([override])[0]
+    except HydraException as error:
+        reason = str(error).partition("\nSee https")[0].strip().replace("\n", " ")
+        raise UserError(f"Cannot read '{override}' as key=value ({reason}).") from error
+
+
+def expand(override: str) -> list[str]:
+    """One override for each value of a sweep."""
+    parsed = parse(override)
+    if not parsed.is_sweep_override():
+        return [override]
+    return [f"{parsed.get_key_element()}={value}" for value in _values(parsed, Transformer.str)]
+
+
+def value_of(override: str) -> Any:
+    value = parse(override).value()
+    return value.text if isinstance(value, QuotedString) else value
+
+
+def _canonical(override: str) -> str:
+    key, _, text = override.partition("=")
+    if key == "hydra.run.dir":  # every command is a sweep, if only of one run
+        key = "hydra.sweep.dir"
+    is_text = key in TEXT_KEYS or (
+        key == "dataset.path" and ("," not in text or Path(text).exists())
+    )
+    if is_text and text and text != "null" and text[0] not in "'\"":
+        return f"{key}={_quoted(text)}"
+    parsed = parse(override)
+    group = parsed.key_or_group
+    if group not in groups() or parsed.is_delete() or override == "experiment=null":
+        return override
+    values = _values(parsed, Transformer.identity) if parsed.is_sweep_override() else None
+    options = ",".join(_quoted(_option(group, value)) for value in values or [parsed.value()])
+    # A sweep of one value stays a sweep, and keeps its column.
+    return f"{key}=choice({options})" if values and len(values) == 1 else f"{key}={options}"
+
+
+def _values(sweep: Override, transformer: Callable[[Any], Any]) -> list[Any]:
+    if not sweep.is_discrete_sweep():
+        raise UserError(f"{sweep.input_line} has no list of values. Write them as a,b,c.")
+    if isinstance(pattern := sweep.value(), Glob):
+        options = groups().get(sweep.key_or_group, [])
+        found: list[Any] = pattern.filter([option for option in options if option != "native"])
+    else:
+        found = list(islice(sweep.sweep_iterator(transformer), MAX_RUNS + 1))
+    if not found:
+        raise UserError(f"{sweep.input_line} has no values.")
+    if len(found) > MAX_RUNS:
+        raise UserError(f"{sweep.input_line} exceeds the limit of {MAX_RUNS:,} runs per sweep.")
+    return found
+
+
+def _option(group: str, value: Any) -> str:
+    """The option's name. A number that has no file is registered under that name."""
+    name = value.text if isinstance(value, QuotedString) else label(value)
+    if name.lower() in groups()[group]:
+        return name.lower()
+    if group in NUMBER_MEANINGS:
+        try:
+            number = int(name) if name.isdecimal() else float(name)
+        except ValueError:
+            return name
+        name = str(number)
+        if name not in groups()[group]:
+            node = {group: NUMBER_MEANINGS[group](number)}
+            ConfigStore.instance().store(name, node, group, package="_global_")
+    return name
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()

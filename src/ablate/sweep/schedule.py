@@ -1,0 +1,105 @@
+"""Hands a plan's runs to the workers as their prerequisites end."""
+
+import contextlib
+import math
+import time
+from collections import Counter
+
+from ablate.errors import UserError
+from ablate.reports.wandb.log import WandbLog
+from ablate.store.run import Claimed
+from ablate.store.store import Store
+from ablate.sweep.jobs import Job
+from ablate.sweep.messages import Ending, Task, Update
+from ablate.sweep.plan import Plan
+from ablate.sweep.pool import Pool
+from ablate.sweep.progress import ProgressDisplay
+
+ATTEMPTS_AFTER_CRASHES = 3
+SECONDS_BETWEEN_CLAIMS = 1.0
+FAILURES_THAT_SHOW_A_COMMON_FAULT = 3
+
+
+class Scheduler:
+    def __init__(
+        self, plan: Plan, store: Store, pool: Pool, progress: ProgressDisplay, log: WandbLog
+    ) -> None:
+        self.plan, self.store, self.pool, self.progress, self.log = plan, store, pool, progress, log
+        self.open = progress.forecast.open
+        self.waiting = sorted(plan.missing, key=self._priority)
+        self.not_before: dict[str, float] = {}
+        self.crashes: Counter[str] = Counter()
+        self.endings: list[tuple[str, str, str]] = []
+
+    def run(self) -> None:
+        while self.waiting or self.pool.busy:
+            self._hand_out()
+            for task, message in self.pool.receive(SECONDS_BETWEEN_CLAIMS if self.open else 0):
+                if isinstance(message, Update):
+                    self.progress.update(task.job, message)
+                    if message.kind == "epoch":
+                        self.log.run(task.stored, task.job.name)
+                else:
+                    self._settle(task.job, message)
+            if self.waiting and self._fault_is_common():
+                self.progress.say("Every variant fails in the same way, so the sweep stops.", "red")
+                return
+
+    def _priority(self, job: Job) -> tuple[float, int]:
+        """Long runs first, so none is left for last. Among equals, a seed of each variant."""
+        return -round(math.log2(self.progress.forecast.seconds(job) + 60)), job.spec.seed
+
+    def _hand_out(self) -> None:
+        while self.pool.has_room and (job := next(filter(self._is_ready, self.waiting), None)):
+            self.waiting.remove(job)
+            teachers = [self.store.run(teacher) for teacher in job.spec.teachers or []]
+            if lost := [run.id for run in teachers if run.outcome().status != "done"]:
+                self._fail(job, f"its teacher {lost[0]} did not finish")
+                continue
+            twin = self.store.run(self.plan.twins[job.id]) if job.id in self.plan.twins else None
+            self.pool.submit(Task("complete", job, self.store.run(job.id), twin))
+
+    def _is_ready(self, job: Job) -> bool:
+        blocked = any(other in self.open for other in self.plan.prerequisites(job))
+        return not blocked and self.not_before.get(job.id, 0) <= time.monotonic()
+
+    def _settle(self, job: Job, ending: Ending) -> None:
+        if ending.kind == "fatal":
+            raise UserError(ending.value)
+        if ending.kind == "busy":
+            if job.id not in self.not_before:
+                self.progress.say(f"{job.title}: another command is training it")
+            self.not_before[job.id] = time.monotonic() + SECONDS_BETWEEN_CLAIMS
+            self.waiting.append(job)
+        elif ending.kind == "crashed":
+            self.crashes[job.id] += 1
+            if self.crashes[job.id] == ATTEMPTS_AFTER_CRASHES:
+                return self._fail(job, f"{ending.value}, {ATTEMPTS_AFTER_CRASHES} times")
+            self.progress.say(f"{job.title}: {ending.value}; resuming it", "yellow")
+            self.waiting.insert(0, job)
+        elif ending.kind == "failed" and self.store.run(job.id).outcome().status != "failed":
+            self._fail(job, ending.value)
+        else:
+            self._announce(job)
+
+    def _fail(self, job: Job, message: str) -> None:
+        stored = self.store.run(job.id)
+        with contextlib.suppress(Claimed), stored.claim():
+            if stored.outcome().status != "done":
+                stored.fail(message)
+        self._announce(job)
+
+    def _announce(self, job: Job) -> None:
+        stored = self.store.run(job.id)
+        outcome = stored.outcome()
+        self.endings.append((job.variant, outcome.status, outcome.message))
+        self.progress.ended(job, stored, outcome)
+        self.log.run(stored, job.name)
+
+    def _fault_is_common(self) -> bool:
+        if len(self.endings) < FAILURES_THAT_SHOW_A_COMMON_FAULT:
+            return False
+        _, *first = self.endings[0]
+        if first[0] != "failed" or any(list(ending[1:]) != first for ending in self.endings):
+            return False
+        return {ending[0] for ending in self.endings} == {job.variant for job in self.plan.needed}
