@@ -1,0 +1,5 @@
+activation: elu
+seed: 0
+epochs: 2
+data: ???
+out: ???

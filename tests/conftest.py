@@ -1,0 +1,37 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Before any import that reads them. Compiled kernels are kept between test runs.
+os.environ["ABLATE_CACHE"] = str(Path(tempfile.gettempdir()) / f"ablate-tests-{os.getuid()}")
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", NETRC=os.devnull)
+for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
+    os.environ[name] = os.environ["ABLATE_CACHE"] + "/wandb"
+for name in ("WANDB_API_KEY", "WANDB_DIR", "WANDB_PROJECT", "WANDB_ENTITY", "WANDB_BASE_URL"):
+    os.environ.pop(name, None)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def real_data():
+    if not os.environ.get("ABLATE_DATA"):
+        pytest.skip("ABLATE_DATA does not name a folder of real data sets")
+    return Path(os.environ["ABLATE_DATA"])
+
+
+@pytest.fixture
+def ablate(capfd, tmp_path):
+    """The real command, called in this process so that its fork server serves many tests."""
+    from helpers import Command
+
+    return Command(tmp_path, capfd)

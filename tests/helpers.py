@@ -1,0 +1,135 @@
+"""Runs the real command, and builds real specs and runs from overrides."""
+
+import functools
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ablate.cli.main import run
+from ablate.cli.mistakes import compose_one
+from ablate.spec.settings import Placement
+from ablate.sweep.jobs import JobMaker, read_settings
+
+# A network of a few hundred parameters with a layer of each kind, on 8-pixel digits.
+TINY = (
+    "dataset=digits",
+    "dataset.size=8",
+    "model.stages=[{type:conv,filters:[5]},{type:conv,filters:[8]}]",
+    "model.head.filters=[16]",
+    "model.head.kernel=2",
+    "optimizer.lr=0.01",
+)
+
+
+def tiny(*overrides):
+    """TINY, with the given overrides in place of its own."""
+    return list({each.partition("=")[0]: each for each in (*TINY, *overrides)}.values())
+
+
+@functools.cache
+def job_for(*overrides):
+    config = compose_one(list(overrides))
+    return JobMaker(read_settings(config)).make(config, config.hydra)
+
+
+def spec_for(*overrides):
+    """Of a named data set, which need not be there."""
+    config = compose_one(list(overrides))
+    return JobMaker(read_settings(config)).spec_without_data(config)
+
+
+def tiny_job(*overrides):
+    return job_for(*tiny(*overrides))
+
+
+def run_of(job, fast_path=True):
+    from ablate.training.run import Run
+
+    placement = Placement(device="cpu", threads=1, workers_on_device=1, fast_path=fast_path)
+    return Run(job.spec, job.data, placement)
+
+
+def train(run, epochs=None):
+    """Through Lightning, to the end or for some epochs."""
+    from ablate.training.lightning import fit
+
+    class Enough(Exception):
+        pass
+
+    def on_epoch():
+        if len(run.history) == epochs:
+            raise Enough
+
+    try:
+        fit(run, lambda share: None, on_epoch)
+    except Enough:
+        return run
+    return run
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+    folder: Path
+
+    @property
+    def runs(self):
+        return pd.read_csv(self.folder / "runs.csv")
+
+    @property
+    def summary(self):
+        return pd.read_csv(self.folder / "summary.csv")
+
+
+class Command:
+    def __init__(self, folder, capture):
+        self.folder, self.capture, self.store, self.sweeps = folder, capture, folder / "store", 0
+
+    def __call__(self, *arguments):
+        self.capture.readouterr()
+        status = run([str(each) for each in arguments])
+        return Ran(status, *self.capture.readouterr(), self.folder / f"sweep{self.sweeps}")
+
+    def arguments(self, *overrides):
+        self.sweeps += 1
+        own = [f"store={self.store}", f"hydra.sweep.dir={self.folder}/sweep{self.sweeps}"]
+        given = {each.partition("=")[0] for each in overrides}
+        own = [each for each in [*own, "wandb=disabled"] if each.partition("=")[0] not in given]
+        return ["-m", *overrides, *own]
+
+    def sweep(self, *overrides, status=0):
+        ran = self(*self.arguments(*overrides))
+        assert ran.status == status, ran.out + ran.err
+        return ran
+
+    def tiny(self, *overrides, status=0):
+        return self.sweep(*tiny("epochs=2", "threads=1", *overrides), status=status)
+
+    def start(self, *overrides, **options):
+        """As a process of its own, in its own process group."""
+        command = [sys.executable, "-m", "ablate", *self.arguments(*overrides)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(command, start_new_session=True, **pipes, **options)
+
+    def probs(self, run_id):
+        with np.load(self.store / run_id / "predictions.npz") as file:
+            return file["test_probs"]
+
+
+def write_dataset(path, channels=1, classes=4, size=8, train=40, test=20, seed=0):
+    """Noise whose brightness gives away its class."""
+    random, arrays = np.random.default_rng(seed), {}
+    for split, count in (("train", train), ("test", test)):
+        arrays[f"y_{split}"] = labels = np.arange(count) % classes
+        noise = random.integers(0, 50, (count, size, size, channels))
+        arrays[f"x_{split}"] = (noise + labels[:, None, None, None] * 200 // classes).astype(
+            "uint8"
+        )
+    np.savez(path, **arrays, class_names=[f"class {label}" for label in range(classes)])
+    return path

@@ -1,0 +1,92 @@
+"""Every experiment of the thesis, at a small scale."""
+
+import subprocess
+
+import pandas as pd
+import pytest
+import yaml
+from helpers import write_dataset
+
+from ablate.data.sources import SOURCES
+from ablate.paths import CONF
+from ablate.sweep.overrides import groups
+
+EXPERIMENTS = {
+    name: yaml.safe_load((CONF / "experiment" / f"{name}.yaml").read_text())["experiment"]
+    for name in groups()["experiment"]
+}
+TRAINING = [name for name, experiment in EXPERIMENTS.items() if "kind" not in experiment]
+# The experiments that share runs are kept on one test worker, and so in one store.
+FAMILIES = dict.fromkeys(("table15", "table17", "table18", "table19", "table20"), "optimized")
+SMALL = ("seed=0", "epochs=1", "tta=none", "dataset.size=32", "teachers=1", "threads=1")
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("experiments")
+    for seed, name in enumerate(SOURCES):
+        write_dataset(folder / f"{name}.npz", 3, classes=2, train=10, test=4, seed=seed)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=pytest.mark.xdist_group(FAMILIES.get(n, "baseline"))) for n in TRAINING],
+)
+def test_training_experiment(ablate, shared, name):
+    ablate.store = shared / "store"
+    ran = ablate.sweep(f"experiment={name}", *SMALL, f"data_dir={shared}")
+    summary, published = ran.summary, EXPERIMENTS[name].get("published", {})
+    assert (summary.n == 1).all() and len(summary) >= len(published)
+    assert (summary.get("agrees", pd.Series()) == "not comparable").sum() == len(published)
+    for text in (ran.out, *((ran.folder / f).read_text() for f in ("table.tex", "report.html"))):
+        assert "Not comparable with the published figures" in text and "epochs=1" in text
+    assert "published" in ran.out and EXPERIMENTS[name].get("note", "") in ran.out
+
+
+def test_tables_8_9_and_11_share_the_baseline_runs(ablate, shared):
+    narrowed = {"table8": "model=baseline", "table9": "batch_size=64", "table11": "activation=elu"}
+    small = (*SMALL[1:], "seed=0,1", f"data_dir={shared}")
+    sweeps = [ablate.sweep(f"experiment={name}", row, *small) for name, row in narrowed.items()]
+    assert ["2 stored, 0 to train" in ran.out for ran in sweeps] == [False, True, True]
+    assert {ran.summary.published_test_acc[0] for ran in sweeps} == {0.6338}
+
+
+def test_part_of_a_data_set_is_not_comparable(ablate, shared):
+    ran = ablate.sweep("experiment=table2", "dataset=svhn", *SMALL, f"data_dir={shared}")
+    assert "svhn has 10 training and 4 test images, not 604,388 and 26,032" in ran.out
+
+
+def test_a_dry_run_counts_the_whole_experiment(ablate, shared):
+    ran = ablate.sweep("experiment=label-smoothing", "dry_run=true", f"data_dir={shared}")
+    assert "20 runs needed: 0 stored, 20 to train" in ran.out and "Estimated time" in ran.out
+
+
+@pytest.mark.parametrize(
+    ("name", "disagreeing"),
+    {
+        "table1": ["15", "Total"],
+        "table14": ["3", "MaxPool", "15", "Total"],
+        "table7": [],
+        "table10": ["softmax", "elu"],
+    }.items(),
+)
+def test_computed_tables_differ_only_where_their_notes_say(ablate, name, disagreeing):
+    lines = [line.split() for line in ablate.sweep(f"experiment={name}").out.splitlines()]
+    assert [words[0] for words in lines if words[-1:] == ["no"]] == disagreeing
+    assert sum(words[-1:] == ["yes"] for words in lines) >= 5
+
+
+def test_summary_needs_no_data_and_takes_any_model(ablate):
+    out = ablate("summary", "dataset=stl10", "data_dir=absent").out
+    assert "1,754,686" in out and "512×3×3" in out and "Training memory at batch size 64" in out
+    assert "11,227,812" in ablate("summary", "model=resnet18").out
+
+
+def test_make_help_lists_every_experiment_and_passes_args():
+    def make(*words):
+        return subprocess.check_output(["make", "-C", CONF.parent, *words], text=True)
+
+    listed = make("help")
+    assert all(f"reproduce-{name} " in listed for name in EXPERIMENTS if name != "layers")
+    assert "experiment=table11 epochs=2" in make("-n", "reproduce-table11", "ARGS=epochs=2")

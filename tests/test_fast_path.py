@@ -1,0 +1,124 @@
+"""Every fast path against the plain fp32 model, on outputs, gradients and running statistics."""
+
+import copy
+
+import numba
+import numpy as np
+import pytest
+import torch
+from helpers import run_of, tiny_job
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+from torch import nn
+
+from ablate.models.blocks import Unit
+from ablate.models.norm import BatchNorm
+from ablate.models.pooling import MaxPool
+from ablate.sweep.overrides import groups
+from ablate.training.fast import scalars
+from ablate.training.fast.pooling import FastMaxPool
+from ablate.training.fast.unit import FusedUnit
+
+OPTIONS = [
+    f"{group}={option}"
+    for group in ("activation", "pooling", "bias", "batchnorm", "color_transform")
+    for option in groups()[group]
+    if option != "native"
+]
+
+
+def observe(job, fast_path):
+    run = run_of(job, fast_path)
+    torch.manual_seed(1)
+    with torch.no_grad():
+        for parameter in run.classifier.parameters():  # or biases and slopes would all be 0
+            parameter.add_(torch.randn(parameter.shape) * 0.1)
+    run.start_epoch()
+    loss = run.loss(0)
+    loss.backward()
+    gradients = {name: p.grad for name, p in run.classifier.named_parameters()}
+    logits = run.classifier.eval()(torch.rand(9, 1, 8, 8))
+    return loss, gradients, logits, dict(run.classifier.named_buffers())
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+def test_fused_layers_equal_plain_ones(option):
+    # Noise breaks the ties between equal pixels, which rounding could settle either way.
+    job = tiny_job(option, "precision=fp32", "augmentation=noise")
+    torch.testing.assert_close(observe(job, True), observe(job, False), atol=3e-5, rtol=2e-3)
+
+
+@pytest.mark.parametrize("option", ["activation=elu", "activation=prelu", "batchnorm=after"])
+def test_bf16_stays_near_plain_fp32(option):
+    settings = (option, "augmentation=noise", "batch_size=256")
+    loss, gradients, logits, _ = observe(tiny_job(*settings, "precision=bf16"), True)
+    plain_loss, plain, plain_logits, _ = observe(tiny_job(*settings, "precision=fp32"), False)
+    torch.testing.assert_close((loss, logits), (plain_loss, plain_logits), atol=0.08, rtol=0.02)
+    ours, theirs = (torch.cat([g.flatten() for g in each.values()]) for each in (gradients, plain))
+    assert (ours - theirs).norm() < 0.15 * theirs.norm()
+
+
+@pytest.mark.parametrize("name", sorted(set(groups()["activation"]) - {"native", "softmax"}))
+def test_every_elementwise_activation_is_fused(name):
+    run = run_of(tiny_job(f"activation={name}", "precision=fp32"))
+    run.warm_up()
+    assert run.classifier.network[0].activation_is_fused
+
+
+@pytest.mark.parametrize("activation", [nn.RReLU(), nn.PReLU(4), nn.Softmax(1), nn.GroupNorm(2, 4)])
+def test_other_activations_still_give_the_right_values(activation):
+    plain = Unit(nn.Conv2d(2, 4, 1), BatchNorm(4), activation)
+    x, outputs = torch.randn(3, 2, 4, 4), []
+    for unit in (FusedUnit(copy.deepcopy(plain)), plain):
+        torch.manual_seed(0)
+        outputs.append(unit(x.contiguous(memory_format=torch.channels_last)))
+    torch.testing.assert_close(*outputs, atol=1e-4, rtol=1e-4)
+
+
+def test_variance_survives_a_large_mean():
+    x = 1000 + torch.randn(64, 3, 16, 16, generator=torch.Generator().manual_seed(0)) * 0.1
+    unit = FusedUnit(Unit(norm=BatchNorm(3)))
+    unit(x)
+    expected = x.double().var((0, 2, 3), correction=0).float()
+    torch.testing.assert_close(unit.norm.running_var, expected, rtol=1e-4, atol=0)
+
+
+@given(
+    shape=st.tuples(st.integers(1, 3), st.integers(1, 70), st.integers(1, 9), st.integers(1, 9)),
+    stride=st.integers(2, 4),
+    overlap=st.integers(0, 1),
+    dtype=st.sampled_from([torch.float32, torch.bfloat16]),
+)
+def test_max_pooling_equals_torch_even_on_ties(shape, stride, overlap, dtype):
+    torch.manual_seed(0)
+    x = torch.randint(-3, 3, shape).to(dtype).requires_grad_()
+    results = []
+    for kind in (FastMaxPool, MaxPool):
+        y = kind(stride + overlap, stride)(x)
+        weights = (torch.arange(y.numel()) % 7).view(y.shape).to(dtype)
+        results.append((y, torch.autograd.grad(y, x, weights)))
+    torch.testing.assert_close(*results, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["relu", "elu", "tanh", "softplus", "gelu"])
+def test_nan_is_not_swallowed(name):
+    run = run_of(tiny_job(f"activation={name}", "precision=fp32"))
+    pixels = torch.rand(2, 1, 8, 8)
+    pixels[0, 0, 3, 3] = torch.nan
+    assert run.classifier.eval()(pixels).isnan().any(1).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("ours", "exact", "low", "high"),
+    [
+        (scalars.exp, np.exp, -80, 80),
+        (scalars.log1p, np.log1p, -0.9, 1e4),
+        (scalars.erf, special.erf, -6, 6),
+        (scalars.sigmoid, special.expit, -100, 100),
+    ],
+)
+def test_scalar_functions(ours, exact, low, high):
+    x = np.linspace(low, high, 100_001, dtype=np.float32)
+    applied = numba.vectorize(lambda value: ours(value))(x)
+    np.testing.assert_allclose(applied, exact(x.astype(float)), rtol=5e-6, atol=1e-6)

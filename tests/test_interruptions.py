@@ -1,0 +1,65 @@
+"""Signals to the real process: no success, no process left, and nothing lost."""
+
+import os
+import signal
+import time
+
+import numpy as np
+import psutil
+import pytest
+from helpers import tiny
+
+SWEEP = ("epochs=null", "stopping.patience=3", "stopping.epochs=6", "seed=0,1", "threads=1")
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize(
+    ("sign", "target"),
+    [(signal.SIGKILL, "parent"), (signal.SIGINT, "group"), (signal.SIGTERM, "worker")],
+)
+def test_an_interrupted_sweep_resumes_to_the_same_bits(ablate, sign, target):
+    process = ablate.start(*tiny(*SWEEP), "workers=1")
+    wait_until(lambda: list(ablate.store.glob("*/history.csv")))
+    parent = psutil.Process(process.pid)
+    family = parent.children(recursive=True)
+    if target == "group":
+        os.killpg(process.pid, sign)
+    else:
+        (worker,) = set(family) - set(parent.children())
+        (parent if target == "parent" else worker).send_signal(sign)
+    output = process.communicate(timeout=30)[0]
+    assert process.returncode != 0 and "Traceback" not in output
+    wait_until(lambda: all(map(is_gone, family)), seconds=10)
+
+    history = next(ablate.store.glob("*/history.csv"))
+    begun = history.read_text()
+    assert ablate("report", ablate.folder / "sweep1").runs.status[1] == "unfinished"
+    ids = ablate.tiny(*SWEEP, "workers=2").runs.run_id
+    assert history.read_text().startswith(begun)  # with their times, so they were not repeated
+    resumed = [ablate.probs(run_id) for run_id in ids]
+    ablate.store = ablate.store.with_name("undisturbed")
+    ablate.tiny(*SWEEP)
+    np.testing.assert_array_equal(resumed, [ablate.probs(run_id) for run_id in ids])
+
+
+def test_two_commands_divide_the_same_work(ablate):
+    arguments = tiny("epochs=8", "seed=range(6)", "workers=1", "threads=1")
+    other = ablate.start(*arguments)
+    wait_until(lambda: list(ablate.store.glob("*/history.csv")))
+    ours = ablate.sweep(*arguments).out
+    theirs = other.communicate(timeout=60)[0]
+    assert other.returncode == 0
+    assert [(ours + theirs).count(f"seed={seed}: epoch 1,") for seed in range(6)] == [1] * 6

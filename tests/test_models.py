@@ -1,0 +1,154 @@
+import math
+
+import pytest
+import torch
+from helpers import spec_for, tiny_job
+from torch import nn
+
+from ablate.errors import UserError
+from ablate.models import pooling
+from ablate.models.activations import PixelPReLU
+from ablate.models.build import build_network, count_parameters, kernels
+from ablate.models.chain import build_activation
+from ablate.models.norm import BatchNorm
+
+PARAMETERS = {
+    "model=baseline": 944_012,
+    "model=optimized": 999_054,
+    "model=m9": 5_978_566,
+    "model=m9_prime": 8_925_622,
+    "model=m11": 5_982_698,
+    "model=m11_prime": 1_731_980,
+    "model=m13": 5_982_092,
+    "model=one_conv_at_32": 944_396,
+    "model=three_convs_at_32": 944_132,
+    "model=two_convs_at_8": 944_132,
+    "model=one_conv_at_16": 944_402,
+    "model=no_conv_at_16": 943_454,
+    "model=no_bn": 941_252,
+    "model=no_bn_prime": 944_478,
+    "bias=no_head": 942_888,
+    "activation=prelu": 944_012 + 103_424,
+    "color_transform=true": 944_012 + 40 + 33,
+    "dataset=cifar10": 892_512 + 515 * 10,
+    "dataset=stl10": 1_754_686,
+    "dataset=asirra": 4_128_166,
+    # The thesis's 61,710 includes two for each of its scaled poolings.
+    "model=lenet5 dataset=mnist": 61_706,
+    # Huang et al. give 1.0M. Biases would add one parameter per filter.
+    "model=densenet40_12 dataset=cifar10": 1_019_712,
+}
+
+
+@pytest.mark.parametrize(("overrides", "expected"), PARAMETERS.items())
+def test_parameter_count(overrides, expected):
+    assert count_parameters(build_network(spec_for(*overrides.split()))) == expected
+
+
+def test_running_statistics_are_not_parameters():
+    norms = [each for each in build_network(spec_for()).modules() if isinstance(each, BatchNorm)]
+    assert sum(norm.running_mean.numel() + norm.running_var.numel() for norm in norms) == 2_760
+
+
+def test_the_optimized_model_widens_the_pair_after_the_extra_block():
+    widths = [
+        len(kernel)
+        for kernel in kernels(build_network(spec_for("model=optimized", "dataset=stl10")))
+    ]
+    assert widths == [32, 32, 101, 101, 128, 128, 128, 512, 512, 10]
+
+
+def test_he_uniform_and_zero_biases():
+    for conv in (
+        each for each in build_network(spec_for()).modules() if isinstance(each, nn.Conv2d)
+    ):
+        limit = math.sqrt(6 / conv.weight[0].numel())
+        assert 0.98 * limit < conv.weight.abs().max() <= limit
+        assert not conv.bias.any()
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    {
+        "s2relu": [-3, -1, 1, 3],
+        "relu_minus": [-1, -1, 1, 4],
+        "logistic_minus": [-0.4820, -0.2311, 0.2311, 0.4820],
+        "lrelu": [-1.2, -0.3, 1, 4],
+        "prelu": [0, 0, 1, 4],
+        "softmax": [0.0003, 0.0064, 0.0471, 0.9462],
+    }.items(),
+)
+def test_activation_values(name, expected):
+    activation = build_activation(spec_for(f"activation={name}").activation, (4, 1, 1))
+    values = activation(torch.tensor([-4.0, -1, 1, 4]).view(1, 4, 1, 1))
+    assert values.flatten().tolist() == pytest.approx(expected, abs=1e-4)
+
+
+def test_pooling_values():
+    x = torch.arange(16.0).view(1, 1, 4, 4)
+    # SAME padding overhangs only the bottom and the right.
+    assert pooling.MaxPool(3, 2)(x).flatten().tolist() == [10, 11, 14, 15]
+    assert pooling.AveragePool(3, 2)(x)[0, 0, 1, 1] == 12.5
+    assert pooling.L2Pool(2, 2)(x)[0, 0, 0, 0].item() == pytest.approx(math.sqrt(42))
+    zeros = torch.zeros(1, 1, 2, 2, requires_grad=True)
+    assert torch.autograd.grad(pooling.L2Pool(2, 2)(zeros).sum(), zeros)[0].isfinite().all()
+
+
+def test_stochastic_pooling_picks_in_proportion_and_evaluates_to_the_mean():
+    torch.manual_seed(0)
+    pool, x = pooling.StochasticPool(2, 2), torch.tensor([[1.0, 3], [-2, 6]]).expand(9000, 2, 2, 2)
+    picks = pool(x)
+    shares = [(picks == value).float().mean().item() for value in (1, 3, 6)]
+    assert shares == pytest.approx([0.1, 0.3, 0.6], abs=0.015)
+    assert pool.eval()(x)[0, 0].item() == pytest.approx(4.6)
+
+
+def test_batch_norm_is_right_from_the_first_batch_and_then_moves_slowly():
+    norm, x = BatchNorm(3), torch.randn(4, 3, 1, 1) * 5 + 7
+    torch.testing.assert_close(norm(x), norm.eval()(x))  # which needs the biased variance
+    norm.train().batches.fill_(500)
+    norm(x + 1)
+    torch.testing.assert_close(norm.running_mean, x.mean((0, 2, 3)) + 0.01)
+
+
+def test_batch_norm_after_the_activation():
+    network = build_network(tiny_job("batchnorm=after", "activation=relu").spec)
+    assert network[:2](torch.rand(8, 1, 8, 8)).mean((0, 2, 3)).abs().max() < 1e-5
+
+
+@pytest.mark.parametrize(
+    "model", ["residual", "aggregation", "lenet5", "densenet40_12", "resnet18"]
+)
+def test_the_groups_reach_other_models(model):
+    groups = ("activation=prelu", "pooling=l2", "bias=false", "batchnorm=false")
+    network = build_network(spec_for(f"model={model}", "dataset=mnist", *groups))
+    kinds = {type(module) for module in network.modules()}
+    assert {PixelPReLU, pooling.L2Pool} <= kinds
+    assert not kinds & {nn.ReLU, nn.ELU, nn.Tanh, nn.MaxPool2d, BatchNorm, nn.BatchNorm2d}
+    assert not any(name.endswith("bias") for name, _ in network.named_parameters())
+    network(torch.rand(2, 1, 32, 32)).sum().backward()
+    assert all(parameter.grad is not None for parameter in network.parameters())
+
+
+@pytest.mark.parametrize("model", ["alexnet", "torchvision model.name=googlenet"])
+def test_torchvision_models_take_small_images_and_other_layers(model):
+    settings = f"model={model} activation=tanh pooling=average".split()
+    network = build_network(spec_for(*settings))
+    assert network(torch.rand(2, 3, 32, 32)).shape == (2, 100)
+    assert "functional.relu" not in network[-1].code and nn.ReLU not in map(type, network.modules())
+
+
+@pytest.mark.parametrize(
+    ("overrides", "reason"),
+    {
+        "model=resnet18 batchnorm=after": "cannot be reordered",
+        "model=resnet18 dropout=0.2": "no dropout layer",
+        "model=torchvision model.name=squeezenet1_1 batchnorm=true": "no batch norm",
+        "model=torchvision model.name=mobilenet_v3_small pooling=l2": "no pooling layer",
+        "model=torchvision model.name=resnet": "Did you mean 'resnet",
+        "model=alexnet model.min_size=32": "Raise model.min_size",
+    }.items(),
+)
+def test_a_group_that_cannot_apply_is_refused(overrides, reason):
+    with pytest.raises(UserError, match=reason):
+        build_network(spec_for(*overrides.split()))

@@ -1,0 +1,117 @@
+"""Run ids, and a store that is damaged, stale or shared."""
+
+import json
+
+import numpy as np
+import pytest
+from helpers import job_for, tiny, tiny_job, write_dataset
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ablate.files import atomic
+from ablate.spec.identity import bare_source
+from ablate.store.predictions import Predictions, read_train, write_predictions
+from ablate.store.run import Claimed, StoredRun
+
+
+def test_only_what_decides_the_result_decides_the_id():
+    same = ["workers=7", "store=elsewhere", "wandb=offline", "margin=2", "regularization=1e-4"]
+    same += ["batch_size=64", "subset=100000", "label_smoothing=0", "dataset.typical_epochs=3"]
+    assert tiny_job(*same).id == tiny_job().id
+    other = ["seed=1", "precision=fp32", "precision=bf16", "optimizer.lr=0.02", "tta=flip"]
+    other += ["activation.alpha=0.5", "train_size=99", "augmentation=none", "epochs=3"]
+    assert len({tiny_job(each).id for each in other}) == len(other)
+
+
+def test_the_id_follows_the_content_of_the_data_and_not_its_place(tmp_path):
+    def id_of(name, *extra, **options):
+        path = write_dataset(tmp_path / name, **options)
+        return job_for(*tiny("dataset=npz", f"dataset.path={path}", *extra)).id
+
+    assert id_of("a.npz") == id_of("b.npz") != id_of("a.npz", "workers=1", seed=1)
+
+
+def test_comments_and_formatting_are_not_code(tmp_path):
+    def bare(text):
+        (tmp_path / "m.py").write_text(text)
+        return bare_source(tmp_path / "m.py")
+
+    plain = bare("def f(x):\n    return x + 'a'\n")
+    assert plain == bare('"""Doc."""\ndef f( x ):\n  """Doc."""\n  return (x + "a")  # why\n')
+    assert plain != bare("def f(x):\n    return x + 'b'\n")
+
+
+def test_runs_of_other_code_are_never_reused_silently(ablate):
+    (run_id,) = ablate.tiny().runs.run_id
+    path = ablate.store / run_id / "provenance.json"
+    code = json.loads(path.read_text())["code"]
+    path.write_text(path.read_text().replace(code, "0" * len(code)))
+    stopped = ablate.tiny(status=2)
+    assert "stale=reuse" in stopped.err and "stale=retrain" in stopped.err
+    assert "1 to train" in ablate.tiny("tta=flip").out  # nor are their weights
+    assert "1 stored" in ablate.tiny("stale=reuse").out
+    assert "0 stored" in ablate.tiny("stale=retrain").out
+    assert len(list(ablate.store.glob(f"set-aside/{run_id}.*/predictions.npz"))) == 1
+    assert "1 stored" in ablate.tiny().out
+
+
+def test_damage_is_named_and_mended_to_the_same_bits(ablate):
+    names = ("predictions.npz", "weights.safetensors", "result.json", "history.csv")
+    ids = ablate.tiny("seed=range(4)").runs.run_id
+    before = [ablate.probs(run_id) for run_id in ids]
+    for run_id, name in zip(ids, names, strict=True):
+        path = ablate.store / run_id / name
+        path.write_bytes(path.read_bytes()[:100])
+    assert ablate("report", ablate.folder / "sweep1").summary.n[0] == 0
+    ran = ablate.tiny("seed=range(4)")
+    assert all(f"{name} is damaged" in ran.out for name in names)
+    np.testing.assert_array_equal([ablate.probs(run_id) for run_id in ids], before)
+
+
+def test_a_store_from_a_newer_version_is_left_alone(ablate):
+    path = ablate.store / ablate.tiny().runs.run_id[0] / "result.json"
+    path.write_text(newer := path.read_text().replace('"format": 1', '"format": 99'))
+    assert "newer ablate" in ablate.tiny(status=2).err
+    assert path.read_text() == newer
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):
+    (target := tmp_path / "file").write_text("old")
+    with pytest.raises(PermissionError), atomic(target) as file:
+        file.write(b"half")
+        raise PermissionError
+    assert list(tmp_path.iterdir()) == [target] and target.read_text() == "old"
+
+
+def test_a_run_has_one_owner(tmp_path):
+    with StoredRun(tmp_path).claim(), pytest.raises(Claimed), StoredRun(tmp_path).claim():
+        pass
+
+
+@given(classes=st.integers(2, 400), seed=st.integers(0, 99))
+def test_compact_training_predictions_stay_close(tmp_path_factory, classes, seed):
+    random, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("run")
+    probs = random.dirichlet(np.full(classes, 2 / classes), 30).astype(np.float32)
+    whole = Predictions(probs, random.integers(classes, size=30))
+    write_predictions(folder, dict.fromkeys(("train", "val", "test"), whole))
+    compact, total = read_train(folder), np.zeros_like(probs)
+    compact.add_to(total)
+    np.testing.assert_array_equal(compact.classes[:, 0], probs.argmax(1))
+    np.testing.assert_array_equal(compact.labels, whole.labels)
+    np.testing.assert_allclose(total, probs, atol=0.005)
+
+
+def test_status_lists_and_clean_previews_before_it_deletes(ablate):
+    kept, dropped = (ablate.tiny(f"seed={seed}") for seed in (0, 1))
+    store = f"store={ablate.store}"
+    status = ablate("status", store).out
+    assert str(kept.folder) in status and kept.runs.run_id[0] in status and " kB" in status
+    ids = kept.runs.run_id[0], dropped.runs.run_id[0]
+    (dropped.folder / "sweep.json").unlink()
+    assert "Nothing to delete" in ablate("clean", store, "--yes").out
+    preview = ablate("clean", store, "--unreferenced").out
+    assert ids[1] in preview and ids[0] not in preview and (ablate.store / ids[1]).exists()
+    with StoredRun(ablate.store / ids[1]).claim():
+        assert "Nothing to delete" in ablate("clean", store, "--unreferenced", "--yes").out
+    ablate("clean", store, "--unreferenced", "--yes")
+    assert [(ablate.store / run_id).exists() for run_id in ids] == [True, False]
