@@ -4,6 +4,7 @@ import pytest
 import torch
 from helpers import spec_for, tiny_job
 from torch import nn
+from torchvision import models
 
 from ablate.errors import UserError
 from ablate.models import pooling
@@ -11,6 +12,7 @@ from ablate.models.activations import PixelPReLU
 from ablate.models.build import build_network, count_parameters, kernels
 from ablate.models.chain import build_activation
 from ablate.models.norm import BatchNorm
+from ablate.sweep.overrides import TORCHVISION_NAME
 
 PARAMETERS = {
     "model=baseline": 944_012,
@@ -130,7 +132,7 @@ def test_the_groups_reach_other_models(model):
     assert all(parameter.grad is not None for parameter in network.parameters())
 
 
-@pytest.mark.parametrize("model", ["alexnet", "torchvision model.name=googlenet"])
+@pytest.mark.parametrize("model", ["alexnet", "googlenet"])
 def test_torchvision_models_take_small_images_and_other_layers(model):
     settings = f"model={model} activation=tanh pooling=average".split()
     network = build_network(spec_for(*settings))
@@ -143,12 +145,16 @@ def test_torchvision_models_take_small_images_and_other_layers(model):
     {
         "model=resnet18 batchnorm=after": "cannot be reordered",
         "model=resnet18 dropout=0.2": "no dropout layer",
-        "model=torchvision model.name=squeezenet1_1 batchnorm=true": "no batch norm",
-        "model=torchvision model.name=mobilenet_v3_small pooling=l2": "no pooling layer",
-        "model=torchvision model.name=resnet": "Did you mean 'resnet",
+        "model=squeezenet1_1 batchnorm=true": "no batch norm",
+        "model=mobilenet_v3_small pooling=l2": "no pooling layer",
+        "model=resnet19": "Did you mean 'resnet18'",
         "model=alexnet model.min_size=32": "Raise model.min_size",
     }.items(),
 )
 def test_a_group_that_cannot_apply_is_refused(overrides, reason):
     with pytest.raises(UserError, match=reason):
         build_network(spec_for(*overrides.split()))
+
+
+def test_every_torchvision_classifier_goes_by_its_name():
+    assert all(map(TORCHVISION_NAME.fullmatch, models.list_models(module=models)))

@@ -41,6 +41,15 @@ def test_comments_and_formatting_are_not_code(tmp_path):
     assert plain != bare("def f(x):\n    return x + 'b'\n")
 
 
+def test_the_id_follows_a_users_own_code_and_what_that_imports(tmp_path):
+    def id_with(helper):
+        (tmp_path / "my_helper.py").write_text(helper)
+        return job_for.__wrapped__(*tiny("activation=relu", "activation._target_=my_layer.L")).id
+
+    (tmp_path / "my_layer.py").write_text("import torch\nfrom my_helper import L\n")
+    assert id_with("L = 1") == id_with("L = (1)  # one") != id_with("L = 2")
+
+
 def test_runs_of_other_code_are_never_reused_silently(ablate):
     (run_id,) = ablate.tiny().runs.run_id
     path = ablate.store / run_id / "provenance.json"

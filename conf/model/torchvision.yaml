@@ -11,4 +11,4 @@ defaults:
 model:
   kind: torchvision
   name: ???
-  min_size: 32
+  min_size: null

@@ -15,6 +15,10 @@ Trains every combination of the values over the seeds, and tabulates the results
   ablate -m activation=elu,relu,prelu 'seed=range(10)'
 """
 
+OPEN_ENDED = dict.fromkeys(NUMBER_MEANINGS, "or any number") | {
+    "model": "or any torchvision classifier, such as resnet18"
+}
+
 
 def main(arguments: list[str]) -> None:
     print(INTRODUCTION, "Commands", sep="\n")
@@ -22,7 +26,7 @@ def main(arguments: list[str]) -> None:
         print(f"  {name:<17}{purpose}")
     print("\nGroups and their options")
     for group, options in groups().items():
-        listed = ", ".join(options + (["or any number"] if group in NUMBER_MEANINGS else []))
+        listed = ", ".join(options + ([OPEN_ENDED[group]] if group in OPEN_ENDED else []))
         lines = textwrap.wrap(listed, 80, break_on_hyphens=False)
         print(f"  {group:<17}" + f"\n{'':19}".join(lines))
     print("\nOther keys, with their defaults")

@@ -4,11 +4,14 @@ import math
 
 import torch
 from torch import Generator, Tensor
+from torch.nn import functional
 
 from ablate.data.colors import jitter_colors
 from ablate.spec.run import Augmentation
 
 NONE = Augmentation()
+KNOTS = 4
+"""Along each side of an elastic deformation's grid."""
 
 
 def augment(images: Tensor, spec: Augmentation, generator: Generator) -> Tensor:
@@ -19,7 +22,8 @@ def augment(images: Tensor, spec: Augmentation, generator: Generator) -> Tensor:
         shape = (count, len(images), 1, 1)
         return (torch.rand(shape, generator=generator, device=images.device) * 2 - 1) * amount
 
-    if any((spec.shift, spec.flip, spec.vertical_flip, spec.rotation, spec.zoom, spec.shear)):
+    warps = (spec.shift, spec.rotation, spec.zoom, spec.shear, spec.elastic)
+    if any(warps) or spec.flip or spec.vertical_flip:
         size = images.shape[1]
         # Each output pixel asks where it comes from, in coordinates around the centre.
         axis = torch.arange(size, device=images.device) - (size - 1) / 2
@@ -40,6 +44,12 @@ def augment(images: Tensor, spec: Augmentation, generator: Generator) -> Tensor:
             (angle,) = draw(math.radians(spec.rotation))
             cos, sin = angle.cos(), angle.sin()
             down, across = cos * down - sin * across, sin * down + cos * across
+        if spec.elastic:
+            knots = (
+                draw(spec.elastic * size, 2 * KNOTS**2).movedim(0, 1).reshape(-1, 2, KNOTS, KNOTS)
+            )
+            field = functional.interpolate(knots, size, mode="bicubic", align_corners=True)
+            down, across = down + field[:, 0], across + field[:, 1]
         images = _sample_nearest(images, down, across)
     pixels = jitter_colors(images.permute(0, 3, 1, 2).float().div_(255), spec, draw)
     if spec.noise:

@@ -18,6 +18,7 @@ ACTIVATIONS = (
     *(functional.relu, functional.gelu, torch.relu),
 )
 POOLS = (nn.MaxPool2d, nn.AvgPool2d, functional.max_pool2d)
+MIN_SIZES = {"alexnet": 63, "inception": 75, "maxvit": 224, "vit": 224}
 # Auxiliary heads would need a loss of their own.
 WITHOUT_AUXILIARY_HEADS = {"aux_logits": False, "init_weights": True}
 
@@ -41,7 +42,7 @@ def add_torchvision_model(chain: Chain, model: TorchvisionModel, classes: int) -
         raise UserError(f"torchvision has no model '{model.name}'. {nearest(model.name, names)}")
     if chain.channels not in (1, 3):
         raise UserError(f"{model.name} takes grey or RGB images, not {chain.channels} channels.")
-    chain.add(AsColorImage(model.min_size))
+    chain.add(AsColorImage(model.min_size or MIN_SIZES.get(model.name.partition("_")[0], 32)))
     options = WITHOUT_AUXILIARY_HEADS if model.name in ("googlenet", "inception_v3") else {}
     try:
         network = models.get_model(model.name, num_classes=classes, **options | model.options)

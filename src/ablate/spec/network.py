@@ -68,8 +68,8 @@ class StagedModel(Spec):
 class TorchvisionModel(Spec):
     kind: Literal["torchvision"]
     name: str
-    min_size: Count = 32
-    """Smaller images are enlarged to this size."""
+    min_size: Count | None = None
+    """Smaller images are enlarged to this size: by default, the least that the model takes."""
     options: dict[str, bool | int | float | str] = Field(default_factory=dict)
 
 

@@ -45,6 +45,8 @@ class Augmentation(Spec):
     hue: Annotated[Fraction, Field(le=0.5)] = 0.0
     noise: Amount = 0.0
     """The standard deviation of Gaussian noise."""
+    elastic: Fraction | None = None
+    """How far a smooth random field moves the pixels, as a fraction of the image's size."""
     hsv: HsvJitter | None = None
 
 
@@ -108,6 +110,8 @@ class RunSpec(NetworkSpec):
     """Run ids."""
     tta: Views
     precision: Precision
+    own_code: str | None = None
+    """A hash of the code behind any `_target_` of the user's."""
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:

@@ -98,11 +98,11 @@ class StoredRun:
         except Timeout as error:
             raise Claimed(self.id) from error
         with held:
-            for leftover in self.folder.glob(f".*{PARTIAL_SUFFIX}"):
-                leftover.unlink(missing_ok=True)
             yield
 
     def begin(self, config: Record, provenance: Record) -> None:
+        for leftover in self.folder.glob(f".*{PARTIAL_SUFFIX}"):  # of an owner that was killed
+            leftover.unlink(missing_ok=True)
         self._write("config.json", config)
         self._write("provenance.json", provenance)
         (self.folder / "result.json").unlink(missing_ok=True)

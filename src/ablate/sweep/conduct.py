@@ -1,5 +1,6 @@
 """One sweep from start to end: its design, its rounds of training, and its reports."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -98,5 +99,6 @@ class Sweep:
             departures=self._departures(),
         )
         manifest.write(self.folder)
-        self.store.remember(SWEEPS_JOURNAL, str(self.folder))
+        with contextlib.suppress(OSError):  # a read-only store can still answer
+            self.store.remember(SWEEPS_JOURNAL, str(self.folder))
         return manifest

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ablate.analysis.tables import layer_table, variant_table
+from ablate.console import say
 from ablate.files import write_text
 from ablate.reports.html import page
 from ablate.reports.notes import not_comparable
@@ -34,3 +35,4 @@ def describe(design: Design, folder: Path) -> None:
     ]
     write_csv(folder / "summary.csv", figures)
     write_text(folder / "report.html", page(experiment.title, command_line(COMMAND.get()), [table]))
+    say(f"Report: {folder / 'report.html'}")

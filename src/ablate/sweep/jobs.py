@@ -13,6 +13,7 @@ from ablate.data.catalog import open_dataset
 from ablate.errors import UserError
 from ablate.paths import data_dir
 from ablate.spec import identity
+from ablate.spec.own_code import own_code_digest
 from ablate.spec.run import RunSpec
 from ablate.spec.settings import DataSource, Settings
 from ablate.spec.validation import label, validated
@@ -155,7 +156,7 @@ def make_spec(values: dict[str, Any], settings: Settings) -> RunSpec:
             values[group] = None
     if values["precision"] == "auto":
         values["precision"] = "bf16" if has_bf16(settings) else "fp32"
-    return validated(RunSpec, values)
+    return validated(RunSpec, {**values, "own_code": own_code_digest(values)})
 
 
 def _plain(config: DictConfig, keys: list[Any]) -> dict[str, Any]:

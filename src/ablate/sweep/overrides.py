@@ -1,6 +1,7 @@
 """Rewrites overrides so that Hydra takes numbers, booleans and paths as users type them."""
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -16,7 +17,7 @@ from ablate.errors import UserError
 from ablate.paths import CONF
 from ablate.spec.validation import label
 
-MAX_RUNS = 100_000
+MAX_RUNS = 10_000
 
 # What a number means in each group that takes any number.
 NUMBER_MEANINGS: dict[str, Callable[[float], Any]] = {
@@ -25,6 +26,11 @@ NUMBER_MEANINGS: dict[str, Callable[[float], Any]] = {
     "label_smoothing": lambda number: {"amount": number},
     "regularization": lambda number: {"kind": "l2", "strength": number},
 }
+# By family, since asking torchvision would take seconds. Building the model checks the name.
+TORCHVISION_NAME = re.compile(
+    r"alexnet|googlenet|maxvit_t|(convnext|efficientnet|inception|mobilenet|regnet|swin|vit)_\w+"
+    r"|(densenet|mnasnet|resnet|resnext|shufflenet_v|squeezenet|vgg|wide_resnet)\d\w*"
+)
 TEXT_KEYS = ("store", "data_dir", "reference", "hydra.sweep.dir", "wandb.project", "wandb.entity")
 
 
@@ -105,10 +111,13 @@ def _values(sweep: Override, transformer: Callable[[Any], Any]) -> list[Any]:
 
 
 def _option(group: str, value: Any) -> str:
-    """The option's name. A number that has no file is registered under that name."""
+    """The option's name. A number or torchvision model has no file, so it is registered."""
     name = value.text if isinstance(value, QuotedString) else label(value)
     if name.lower() in groups()[group]:
         return name.lower()
+    if group == "model" and TORCHVISION_NAME.fullmatch(name):
+        preset = {"defaults": ["torchvision", "_self_"], "model": {"name": name}}
+        ConfigStore.instance().store(name, preset, group, package="_global_")
     if group in NUMBER_MEANINGS:
         try:
             number = int(name) if name.isdecimal() else float(name)

@@ -33,6 +33,8 @@ class Run:
         torch.set_num_threads(placement.threads)
         self.spec = spec
         self.device = device = torch.device(placement.device)
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
         self.splits = load_splits(spec, data, device)
         self.batches = batch_bounds(len(self.splits["train"]), spec.batch_size)
         self.classifier = Classifier(spec, device, placement.fast_path)

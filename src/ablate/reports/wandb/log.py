@@ -86,8 +86,7 @@ class WandbLog:
         if self.process is None:
             arguments = [json.dumps(asdict(self.destination)), str(self.folder)]
             self.process = subprocess.Popen(
-                # -P, or a `wandb` folder of logs in the working folder could pass for the package.
-                [sys.executable, "-P", "-m", "ablate.reports.wandb.writer", *arguments],
+                [sys.executable, "-m", "ablate.reports.wandb.writer", *arguments],
                 stdin=subprocess.PIPE,
                 env={**os.environ, "WANDB_ERROR_REPORTING": "false"},
                 start_new_session=True,

@@ -1,8 +1,0 @@
-# @package _global_
-defaults:
-  - torchvision
-  - _self_
-
-model:
-  name: alexnet
-  min_size: 63

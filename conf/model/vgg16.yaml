@@ -1,7 +1,0 @@
-# @package _global_
-defaults:
-  - torchvision
-  - _self_
-
-model:
-  name: vgg16
