@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 MOMENTUM = 0.01
+RECENCY = 10
 
 
 class BatchNorm(nn.Module):
@@ -22,8 +23,9 @@ class BatchNorm(nn.Module):
         self.register_buffer("batches", torch.zeros(()))
 
     def track(self, mean: Tensor, biased_var: Tensor) -> None:
-        # A plain average comes first, or short runs would be scored with the initial values.
-        weight = self.batches.add_(1).reciprocal().clamp_(min=MOMENTUM)
+        # Until the momentum takes over, this averages about the last tenth of the batches. Short
+        # runs would otherwise be scored with the initial values, or with those of early weights.
+        weight = (RECENCY / (self.batches.add_(1) + (RECENCY - 1))).clamp_(min=MOMENTUM)
         self.running_mean.lerp_(mean, weight)
         self.running_var.lerp_(biased_var, weight)
 
