@@ -4,7 +4,7 @@ ABLATE := $(BIN)/python -m ablate
 INSTALLED := .venv/.installed
 EXPERIMENTS := $(filter-out layers,$(basename $(notdir $(wildcard conf/experiment/*.yaml))))
 
-.PHONY: help install demo test lint bench
+.PHONY: help install demo test lint bench soak
 
 help:
 	@echo 'make install   create .venv, with every extra'
@@ -12,6 +12,7 @@ help:
 	@echo 'make test      the test suite'
 	@echo 'make lint      ruff, mypy and the import check'
 	@echo 'make bench     ablate beside a plain Hydra + Lightning script'
+	@echo 'make soak      kill a sweep 100 times, and compare it with an undisturbed one'
 	@echo
 	@echo "The thesis's experiments. ARGS=\"epochs=2 subset=2000\" shortens one; dry_run=true prices it."
 	@for name in $$(printf '%s\n' $(EXPERIMENTS) | sort -V); do \
@@ -39,6 +40,9 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/sweep.py $(ARGS)
+
+soak: $(INSTALLED)
+	$(BIN)/python tests/soak.py $(ARGS)
 
 $(addprefix reproduce-,$(EXPERIMENTS)): reproduce-%: $(INSTALLED)
 	$(ABLATE) -m experiment=$* $(ARGS)

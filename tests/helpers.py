@@ -3,6 +3,7 @@
 import functools
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,7 @@ TINY = (
     "model.head.kernel=2",
     "optimizer.lr=0.01",
 )
+TROUBLESOME = ("activation=relu", "activation._target_=own_layers.Troublesome")
 
 
 def tiny(*overrides):
@@ -120,6 +122,13 @@ class Command:
     def probs(self, run_id):
         with np.load(self.store / run_id / "predictions.npz") as file:
             return file["test_probs"]
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def write_dataset(path, channels=1, classes=4, size=8, train=40, test=20, seed=0):

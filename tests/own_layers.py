@@ -15,7 +15,7 @@ class Troublesome(nn.Module):
         self.register_buffer("unfusable", torch.zeros(()))
 
     def forward(self, x):
-        self.calls += self.training
+        self.calls += self.training and os.environ.get("LOCAL_RANK", "1") == "1"  # one rank only
         if self.calls == 25 and not (self.marker and Path(self.marker).exists()):
             if self.marker:
                 Path(self.marker).touch()

@@ -2,21 +2,13 @@
 
 import os
 import signal
-import time
 
 import numpy as np
 import psutil
 import pytest
-from helpers import tiny
+from helpers import tiny, wait_until
 
 SWEEP = ("epochs=null", "stopping.patience=3", "stopping.epochs=6", "seed=0,1", "threads=1")
-
-
-def wait_until(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def is_gone(process):

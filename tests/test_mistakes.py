@@ -43,6 +43,7 @@ MISTAKES = {
     "+activation.slope=1": "rejects its settings",
     "activation._target_=absent.Layer": "Cannot import",
     "dataset.size=2": "Raise dataset.size",
+    "trainer=ddp batch_size=3": "each of the 2 devices two images",
     "bias=native": "only to torchvision models",
     "experiment=table111": "Did you mean 'table11'?",
 }

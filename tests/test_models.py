@@ -108,7 +108,7 @@ def test_stochastic_pooling_picks_in_proportion_and_evaluates_to_the_mean():
 def test_batch_norm_is_right_from_the_first_batch_and_then_moves_slowly():
     norm, x = BatchNorm(3), torch.randn(4, 3, 1, 1) * 5 + 7
     torch.testing.assert_close(norm(x), norm.eval()(x))  # which needs the biased variance
-    norm.train().batches.fill_(500)
+    norm.train().batches.fill_(1000)
     norm(x + 1)
     torch.testing.assert_close(norm.running_mean, x.mean((0, 2, 3)) + 0.01)
 

@@ -1,6 +1,7 @@
 """Run ids, and a store that is damaged, stale or shared."""
 
 import json
+import subprocess
 
 import numpy as np
 import pytest
@@ -75,6 +76,40 @@ def test_damage_is_named_and_mended_to_the_same_bits(ablate):
     ran = ablate.tiny("seed=range(4)")
     assert all(f"{name} is damaged" in ran.out for name in names)
     np.testing.assert_array_equal([ablate.probs(run_id) for run_id in ids], before)
+
+
+def test_a_truncated_checkpoint_is_named_and_costs_only_time(ablate):
+    (run_id,) = ablate.tiny().runs.run_id
+    before, folder = ablate.probs(run_id), ablate.store / run_id
+    (folder / "result.json").unlink()
+    weights = (folder / "weights.safetensors").rename(folder / "checkpoint.safetensors")
+    weights.write_bytes(weights.read_bytes()[:-9])
+    assert "checkpoint.safetensors is damaged" in ablate.tiny().out
+    np.testing.assert_array_equal(ablate.probs(run_id), before)
+
+
+def test_a_full_disk_and_a_read_only_store_lose_nothing(ablate):
+    def mount(options):
+        command = ["mount", "-t", "tmpfs", "-o", options, "tmpfs", ablate.store]
+        return subprocess.run(command, capture_output=True).returncode == 0
+
+    ablate.store.mkdir()
+    if not mount("size=200k"):
+        pytest.skip("needs the right to mount a small file system")
+    try:
+        (run_id,) = ablate.tiny().runs.run_id
+        before = ablate.probs(run_id)
+        full = ablate.tiny("seed=0,1,2", status=2)
+        assert "Cannot write" in full.err and "No space left" in full.err
+        assert ablate("report", full.folder).summary.n[0] == 1
+        assert mount("remount,ro,size=9m")
+        assert "Read-only file system" in ablate.tiny("seed=0,1,2", status=2).err
+        assert "1 stored" in ablate.tiny().out
+        assert mount("remount,rw")
+        assert "1 stored, 2 to train" in ablate.tiny("seed=0,1,2").out
+        np.testing.assert_array_equal(ablate.probs(run_id), before)
+    finally:
+        subprocess.run(["umount", "--lazy", ablate.store], check=True)
 
 
 def test_a_store_from_a_newer_version_is_left_alone(ablate):

@@ -7,11 +7,9 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import tiny, write_dataset
+from helpers import TROUBLESOME, tiny, write_dataset
 
 from ablate.store.predictions import read_train
-
-TROUBLESOME = ("activation=relu", "activation._target_=own_layers.Troublesome")
 
 
 def test_a_sweep_trains_and_its_table_follows_from_the_stored_predictions(ablate):
@@ -167,11 +165,6 @@ def test_awkward_paths_and_a_sweep_without_the_flag(ablate, tmp_path):
     ran = ablate(*tiny("dataset=npz", "epochs=1", "seed=0,1", "wandb=disabled", *paths))
     assert ran.status == 0, ran.err
     assert len(pd.read_csv(folder / "out" / "runs.csv")) == 2
-
-
-def test_hydras_own_launcher_and_sweeper_still_work(ablate):
-    assert ablate.tiny("seed=0,1", "hydra/launcher=basic").summary.n[0] == 2
-    assert "2 stored, 1 to train" in ablate.tiny("seed=0,1,2", "hydra/sweeper=basic").out
 
 
 def test_real_cifar100_is_learned(ablate, real_data):

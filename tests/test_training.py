@@ -56,11 +56,12 @@ def test_caps_and_fixed_lengths():
     )
 
 
-@given(count=st.integers(2, 500), batch_size=st.integers(2, 600))
-def test_every_image_is_in_one_batch_and_none_is_alone(count, batch_size):
-    batches = [range(count)[bounds] for bounds in batch_bounds(count, batch_size)]
+@given(count=st.integers(0, 500), batch_size=st.integers(0, 600), ranks=st.integers(1, 3))
+def test_every_image_is_in_one_batch_and_none_is_alone(count, batch_size, ranks):
+    count, batch_size = count + 2 * ranks, batch_size + 2 * ranks
+    batches = [range(count)[bounds] for bounds in batch_bounds(count, batch_size, ranks)]
     assert [index for batch in batches for index in batch] == list(range(count))
-    assert all(2 <= len(batch) <= batch_size + 1 for batch in batches)
+    assert all(2 * ranks <= len(batch) < batch_size + 2 * ranks for batch in batches)
 
 
 def test_variants_with_one_seed_see_the_same_batches():
@@ -170,7 +171,9 @@ def test_views_are_the_image_itself_and_jittered_copies_and_each_image_is_scored
     run, seen = run_of(tiny_job(*SMALL)), []
     images = ImageSet(run.splits["test"].source, torch.arange(101), torch.zeros(101))
     run.classifier.register_forward_hook(lambda _, x, logits: seen.append((x[0], logits)))
-    probs = scoring.predict(run.classifier, images, Views(views=32, shift=0.15, flip=True), 0)
+    probs = scoring.predict(
+        run.classifier, images, Views(views=32, shift=0.15, flip=True), 0, run.ranks
+    )
     assert len(seen) == 32 and probs.shape == (101, 10)
     assert torch.equal(seen[0][0], images.source[:101].permute(0, 3, 1, 2) / 255)
     assert not any(torch.equal(seen[0][0], pixels) for pixels, _ in seen[1:])

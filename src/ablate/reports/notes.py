@@ -73,7 +73,11 @@ def timing_notes(results: Results) -> list[str]:
     provenances = _provenances(results)
     setups = dict.fromkeys(
         f"{each['device']}, {count(each['threads'], 'thread')}, "
-        + ("alone" if each["workers_on_device"] == 1 else f"{each['workers_on_device']} at a time")
+        + (
+            "one run at a time"
+            if each["workers_on_device"] == 1
+            else f"{each['workers_on_device']} runs at a time"
+        )
         for each in provenances
     )
     return [f"Runs trained on: {'; '.join(setups)}."] if setups else []

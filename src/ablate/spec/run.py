@@ -110,6 +110,8 @@ class RunSpec(NetworkSpec):
     """Run ids."""
     tta: Views
     precision: Precision
+    devices: Count | None = None
+    """Under DDP, whose ranks each draw their own dropout."""
     own_code: str | None = None
     """A hash of the code behind any `_target_` of the user's."""
 
@@ -125,4 +127,6 @@ class RunSpec(NetworkSpec):
             )
         if self.schedule and self.schedule.length_argument and self.stopping.monitor:
             raise ValueError("This schedule needs to know the run's length. Add epochs=N.")
+        if self.batch_size < 2 * (self.devices or 1):
+            raise ValueError(f"batch_size must give each of the {self.devices} devices two images.")
         return self

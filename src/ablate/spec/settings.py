@@ -24,6 +24,7 @@ class DataSource(Spec):
 
 class TrainerSettings(Spec):
     accelerator: Literal["auto", "cpu", "gpu"]
+    devices: Count = 1
 
 
 class WandbSettings(Spec):
@@ -73,6 +74,9 @@ class Placement(Spec):
     threads: Count
     workers_on_device: Count
     fast_path: bool
+    group: tuple[str, ...] = ()
+    """Under DDP, the device of each rank."""
+    rank: int = 0
 
 
 class Settings(Analysis):
@@ -89,3 +93,5 @@ class Settings(Analysis):
     max_seeds: Count | None
     wandb: WandbSettings
     experiment: Experiment | None = None
+    gpus_elsewhere: bool = False
+    """Whether the launcher asks a cluster for GPUs, which this machine then need not have."""

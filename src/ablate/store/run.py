@@ -1,10 +1,10 @@
 """One run's folder."""
 
+import contextlib
 import csv
 import io
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -32,6 +32,11 @@ class Outcome:
     """For a run that is done: its metrics, counts and timings."""
     message: str = ""
     damaged: bool = False
+
+    @property
+    def is_settled(self) -> bool:
+        """A diverged run would diverge again. A failed one may have met a passing fault."""
+        return self.status in ("done", "diverged")
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,7 @@ class StoredRun:
             return True
         return self.outcome().status == "diverged"
 
-    @contextmanager
+    @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
         """The system releases the lock of a process that dies, so no claim outlives its owner."""
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -134,8 +139,11 @@ class StoredRun:
         self.checkpoint_path.unlink(missing_ok=True)
 
     def fail(self, message: str, details: str = "") -> None:
-        write_text(self.folder / "error.txt", details or message)
-        self._end("failed", {}, message, {})
+        """Takes the claim itself, since the process that met the fault may be gone."""
+        with contextlib.suppress(Claimed), self.claim():
+            if not self.outcome().is_settled:
+                write_text(self.folder / "error.txt", details or message)
+                self._end("failed", {}, message, {})
 
     def _end(self, status: Status, result: Record, message: str, files: dict[str, int]) -> None:
         ending = {"status": status, "message": message, "result": result, "files": files}

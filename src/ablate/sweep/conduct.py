@@ -32,7 +32,7 @@ class Sweep:
         self, design: Design, folder: Path, launcher: Callable[[Launches], None] | None
     ) -> None:
         """Without a `launcher`, the runs go to this machine's workers."""
-        self.design, self.folder, self.launcher = design, folder.absolute(), launcher
+        self.design, self.folder, self.launcher = design, folder, launcher
         self.settings = design.settings
         self.store = Store.at(self.settings.store)
         self.arms = design.arms()
@@ -45,13 +45,15 @@ class Sweep:
 
     def conduct(self) -> bool:
         """Whether every run is done."""
-        everything = [job for arm in self.arms for job in arm.jobs]
+        seeds = len(self.design.seeds)
+        everything = {key: job for arm in self.arms for key, job in arm.launches(seeds).items()}
         with WandbLog(self.settings.wandb, self.folder) as log:
             if self.settings.dry_run:
-                execute(everything, self.settings, log)
+                self._launch(everything, log)
                 return True
             manifest = self._train(log)
-            time_inference(everything, self.settings)
+            if self.launcher is None:  # else the runs had other machines, and were timed there
+                time_inference(list(everything.values()), self.settings)
             complete = publish(manifest, self.folder)
             log.sweep(manifest)
         return complete
@@ -69,14 +71,17 @@ class Sweep:
                 variants[index] = self.arms[index].with_seeds(seeds)
                 launches |= self.arms[index].launches(seeds)
             manifest = self._record(variants)
-            if self.launcher:
-                self.launcher(launches)
-            else:
-                execute(list(launches.values()), self.settings, log)
+            self._launch(launches, log)
             for index, reason in (reasons_to_stop(manifest, look) if self.looks else {}).items():
                 variants[index] = variants[index].model_copy(update={"stopped": reason})
                 say(f"{variants[index].name} stops: {reason}.")
         return self._record(variants)
+
+    def _launch(self, launches: Launches, log: WandbLog) -> None:
+        if self.launcher:
+            self.launcher(launches)
+        else:
+            execute(list(launches.values()), self.settings, log)
 
     def _departures(self) -> list[str]:
         experiment = self.settings.experiment

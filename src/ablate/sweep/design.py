@@ -9,6 +9,7 @@ from ablate.errors import UserError
 from ablate.spec.settings import Settings
 from ablate.spec.validation import label
 from ablate.store.sweep import DATA_KEYS, Variant
+from ablate.sweep.forked import forked_map
 from ablate.sweep.jobs import Composer, Job
 from ablate.sweep.overrides import MAX_RUNS, canonical, expand, key_of, parse, value_of
 
@@ -52,7 +53,9 @@ class Design:
 
     def arms(self) -> list[Arm]:
         default = self._labels(self.fixed)
-        arms = [self._arm([*self.fixed, *chosen], default) for chosen in self.combinations()]
+        arms = forked_map(
+            lambda chosen: self._arm([*self.fixed, *chosen], default), self.combinations()
+        )
         first_with_id: dict[str, Variant] = {}
         for variant in (arm.variant for arm in arms):
             first = first_with_id.setdefault(variant.id, variant)

@@ -17,8 +17,7 @@ from ablate.sweep.schedule import Scheduler
 
 def execute(jobs: list[Job], settings: Settings, log: WandbLog) -> None:
     store = Store.at(settings.store)
-    plan = make_plan(jobs, store, settings)
-    say(_counts(plan, jobs))
+    plan = announce_plan(jobs, store, settings)
     if not plan.missing:
         return
     placements = place_workers(settings, len(plan.missing))
@@ -34,6 +33,12 @@ def execute(jobs: list[Job], settings: Settings, log: WandbLog) -> None:
                 Scheduler(plan, store, pool, progress, log).run()
 
 
+def announce_plan(jobs: list[Job], store: Store, settings: Settings) -> Plan:
+    plan = make_plan(jobs, store, settings)
+    say(_counts(plan, jobs))
+    return plan
+
+
 def time_inference(jobs: list[Job], settings: Settings) -> None:
     """Times one network of each variant that has no timing yet, with no other worker running."""
     store = Store.at(settings.store)
@@ -45,7 +50,8 @@ def time_inference(jobs: list[Job], settings: Settings) -> None:
     }
     if tasks:
         # One thread unless asked otherwise, so that timings from different sweeps compare.
-        alone = settings.model_copy(update={"threads": settings.threads or 1})
+        trainer = settings.trainer.model_copy(update={"devices": 1})
+        alone = settings.model_copy(update={"threads": settings.threads or 1, "trainer": trainer})
         with Pool(place_workers(alone, runs=1)) as pool:
             for task, ending in pool.run_all(list(tasks.values())):
                 if ending.kind != "ok":
@@ -73,7 +79,9 @@ def _counts(plan: Plan, jobs: list[Job]) -> str:
 
 
 def _describe(placements: list[Placement]) -> str:
-    workers, devices = count(len(placements), "worker"), {each.device for each in placements}
-    if devices == {"cpu"}:
-        return f"{workers} with {count(placements[0].threads, 'CPU thread')} each"
-    return f"{workers} on {count(len(devices), 'GPU')}"
+    first, workers = placements[0], count(len(placements), "worker")
+    if first.device == "cpu":
+        ranks = f"{len(first.group)} processes of " if first.group else ""
+        return f"{workers} with {ranks}{count(first.threads, 'CPU thread')} each"
+    gpus = {device for each in placements for device in each.group or [each.device]}
+    return f"{workers} on {count(len(gpus), 'GPU')}"

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
@@ -101,6 +102,7 @@ class Composer(JobMaker):
     def __init__(self, loader: ConfigLoader, master: DictConfig) -> None:
         super().__init__(read_settings(master))
         self.master = master
+        self.folder = Path(master.hydra.sweep.dir).expanduser().absolute()
         self._compose = functools.cache(lambda o: loader.load_sweep_config(master, list(o)))
 
     def config(self, overrides: Sequence[str]) -> DictConfig:
@@ -126,7 +128,9 @@ def read_settings(config: DictConfig) -> Settings:
     values = _plain(config, [key for key in config if key in Settings.model_fields])
     if values["reference"] is not None:
         values["reference"] = str(values["reference"])
-    return validated(Settings, values)
+    launcher = OmegaConf.select(config, "hydra.launcher", default=None) or {}
+    gpus = any(launcher.get(key) for key in ("gpus_per_node", "gpus_per_task", "gres"))
+    return validated(Settings, {**values, "gpus_elsewhere": gpus})
 
 
 def read_choices(config: DictConfig, hydra: DictConfig) -> dict[str, Any]:
@@ -155,7 +159,9 @@ def make_spec(values: dict[str, Any], settings: Settings) -> RunSpec:
         if values[group] and values[group].get(amount) == 0:
             values[group] = None
     if values["precision"] == "auto":
-        values["precision"] = "bf16" if has_bf16(settings) else "fp32"
+        values["precision"] = "bf16" if settings.gpus_elsewhere or has_bf16(settings) else "fp32"
+    if settings.trainer.devices > 1:
+        values["devices"] = settings.trainer.devices
     return validated(RunSpec, {**values, "own_code": own_code_digest(values)})
 
 

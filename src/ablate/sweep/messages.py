@@ -29,3 +29,4 @@ class Ending:
 
     kind: Literal["ok", "busy", "failed", "fatal", "crashed"]
     value: Any = None
+    details: str = ""

@@ -35,22 +35,29 @@ def uses_gpus(settings: Settings) -> bool:
 
 
 def place_workers(settings: Settings, runs: int) -> list[Placement]:
-    cores = machine.cores()
+    cores, ranks = machine.cores(), settings.trainer.devices
     if uses_gpus(settings):
-        devices = [f"cuda:{index}" for index in range(len(gpus_with_bf16()))]
-        room = len(devices)
+        gpus = [f"cuda:{index}" for index in range(len(gpus_with_bf16()))]
+        if ranks > len(gpus):
+            raise UserError(f"trainer.devices={ranks}, but only {len(gpus)} GPUs are visible.")
+        groups = [
+            tuple(gpus[first : first + ranks]) for first in range(0, len(gpus) - ranks + 1, ranks)
+        ]
+        room = len(groups)
     else:
-        devices = ["cpu"]
-        room = min(cores // (settings.threads or 1), int(machine.memory_bytes() / BYTES_PER_WORKER))
+        groups = [("cpu",) * ranks]
+        fitting = int(machine.memory_bytes() / BYTES_PER_WORKER)
+        room = min(cores // (settings.threads or 1), fitting) // ranks
     workers = min(runs, settings.workers or max(room, 1))
-    assigned = [devices[index % len(devices)] for index in range(workers)]
-    threads = settings.threads or min(max(cores // workers, 1), MOST_THREADS)
+    assigned = [groups[index % len(groups)] for index in range(workers)]
+    threads = settings.threads or min(max(cores // (workers * ranks), 1), MOST_THREADS)
     return [
         Placement(
-            device=device,
+            device=group[0],
             threads=threads,
-            workers_on_device=assigned.count(device),
-            fast_path=settings.fast_path,
+            workers_on_device=assigned.count(group),
+            fast_path=settings.fast_path and ranks == 1,  # fused batch norm is not synchronised
+            group=group if ranks > 1 else (),
         )
-        for device in assigned
+        for group in assigned
     ]

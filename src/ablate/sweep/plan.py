@@ -40,8 +40,7 @@ def make_plan(jobs: list[Job], store: Store, settings: Settings) -> Plan:
                 f"{job.title}: {outcome.message} in {store.run(job.id).folder}; redoing it",
                 "yellow",
             )
-        # A diverged run would diverge again. A failed one may have met a passing fault.
-        if outcome.status in ("unfinished", "failed") or job.id in outdated:
+        if not outcome.is_settled or job.id in outdated:
             missing.append(job)
     return Plan(needed, missing, _find_twins(missing, store, settings))
 

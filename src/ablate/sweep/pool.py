@@ -1,7 +1,8 @@
-"""Long-lived worker processes, each with one task at a time."""
+"""Long-lived workers, each with one task at a time."""
 
 import multiprocessing
 import signal
+import tempfile
 import threading
 from collections.abc import Iterator
 from multiprocessing import forkserver
@@ -17,79 +18,113 @@ CONTEXT = multiprocessing.get_context("forkserver")
 
 def start_fork_server() -> None:
     CONTEXT.set_forkserver_preload(["ablate.sweep.worker"])
+    if multiprocessing.get_start_method(allow_none=True) == "loky":
+        # Under Hydra's joblib launcher. A worker would try to adopt it, without knowing it.
+        multiprocessing.set_start_method("spawn", force=True)
     if threading.current_thread() is not threading.main_thread():
         return forkserver.ensure_running()
-    # The server inherits this, so Ctrl-C during its imports prints no traceback.
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # The server inherits these: Ctrl-C during its imports would print a traceback, and SLURM
+    # sends its warning of a time-out to every process.
+    handlers = {
+        sign: signal.signal(sign, signal.SIG_IGN) for sign in (signal.SIGINT, signal.SIGUSR2)
+    }
     try:
         forkserver.ensure_running()
     finally:
-        signal.signal(signal.SIGINT, handler)
+        for sign, handler in handlers.items():
+            signal.signal(sign, handler)
 
 
-def _serve(connection: Connection, placement: Placement) -> None:
+def _serve(connection: Connection, placement: Placement, meeting_file: str) -> None:
     from ablate.sweep.worker import serve
 
-    serve(connection, placement)
+    serve(connection, placement, meeting_file)
 
 
 class _Worker:
+    """One process or, under DDP, one for each rank. The first leads."""
+
     def __init__(self, placement: Placement) -> None:
         self.placement = placement
         self.task: Task | None = None
-        self.connection, theirs = CONTEXT.Pipe()
-        self.process = CONTEXT.Process(target=_serve, args=(theirs, placement))
-        self.process.start()
-        theirs.close()
+        self.connections, self.processes = [], []
+        self.scratch = tempfile.TemporaryDirectory(prefix="ablate-") if placement.group else None
+        meeting_file = f"{self.scratch.name}/ranks" if self.scratch else ""
+        for rank, device in enumerate(placement.group or [placement.device]):
+            ours, theirs = CONTEXT.Pipe()
+            own = placement.model_copy(update={"rank": rank, "device": device})
+            process = CONTEXT.Process(target=_serve, args=(theirs, own, meeting_file), daemon=True)
+            process.start()
+            theirs.close()
+            self.connections.append(ours)
+            self.processes.append(process)
+
+    def send(self, task: Task) -> None:
+        self.task = task
+        for connection in self.connections[: None if task.action == "complete" else 1]:
+            try:
+                connection.send(task)
+            except ConnectionError:
+                return  # `receive` will find it dead
+
+    def death(self, patience: float) -> Ending | None:
+        ended = wait([process.sentinel for process in self.processes], patience)
+        codes = [process.exitcode or 0 for process in self.processes if process.sentinel in ended]
+        if {-signal.SIGINT, -signal.SIGTERM} & set(codes):
+            raise KeyboardInterrupt  # somebody wants the sweep to stop
+        if not codes:
+            return None
+        if (code := min(codes)) >= 0:
+            return Ending("crashed", f"its worker exited with status {code}")
+        hint = ", perhaps for lack of memory" if code == -signal.SIGKILL else ""
+        return Ending("crashed", f"its worker was killed by {signal.Signals(-code).name}{hint}")
 
     def stop(self) -> None:
         # Nothing is lost: whatever counts has been renamed into the store.
-        self.process.kill()
-        self.process.join()
-        self.connection.close()
+        for process in self.processes:
+            process.kill()
+        for process, connection in zip(self.processes, self.connections, strict=True):
+            process.join()
+            connection.close()
+        if self.scratch:
+            self.scratch.cleanup()
 
 
 class Pool:
     def __init__(self, placements: list[Placement]) -> None:
         self.placements = placements
-        self.workers: list[_Worker] = []
+        self.workers: dict[int, _Worker] = {}
 
     def __enter__(self) -> Self:
         start_fork_server()
         return self
 
     def __exit__(self, *_: object) -> None:
-        for worker in self.workers:
+        for worker in self.workers.values():
             worker.stop()
 
     @property
     def busy(self) -> int:
-        return sum(worker.task is not None for worker in self.workers)
+        return sum(worker.task is not None for worker in self.workers.values())
 
     @property
     def has_room(self) -> bool:
         return self.busy < len(self.placements)
 
     def submit(self, task: Task) -> None:
-        if self.busy == len(self.workers):
-            self.workers.append(_Worker(self.placements[len(self.workers)]))
-        worker = next(worker for worker in self.workers if worker.task is None)
-        worker.task = task
-        try:
-            worker.connection.send(task)
-        except ConnectionError:
-            return  # `receive` will find it dead
+        for index, placement in enumerate(self.placements):
+            if index not in self.workers:
+                self.workers[index] = _Worker(placement)
+            if self.workers[index].task is None:
+                return self.workers[index].send(task)
 
     def receive(self, timeout: float) -> Iterator[tuple[Task, Update | Ending]]:
-        ready = wait([worker.connection for worker in self.workers], timeout)
-        for index, worker in enumerate(self.workers):
-            if worker.connection not in ready:
+        ready = wait([each for w in self.workers.values() for each in w.connections], timeout)
+        for index, worker in list(self.workers.items()):
+            connection = next((each for each in worker.connections if each in ready), None)
+            if connection is None:
                 continue
-            task = worker.task
-            try:
-                message = worker.connection.recv()
-            except (EOFError, OSError):
-                message = self._replace(index)
+            task, message = worker.task, self._read(index, connection)
             if isinstance(message, Ending):
                 worker.task = None
             if task is not None:
@@ -102,15 +137,17 @@ class Pool:
                 self.submit(waiting.pop())
             yield from ((t, m) for t, m in self.receive(timeout=1) if isinstance(m, Ending))
 
-    def _replace(self, index: int) -> Ending:
-        dead = self.workers[index]
-        dead.process.join(timeout=5)
-        code = dead.process.exitcode or 0
-        if -code in (signal.SIGINT, signal.SIGTERM):
-            raise KeyboardInterrupt  # somebody wants the sweep to stop
-        dead.stop()
-        self.workers[index] = _Worker(dead.placement)
-        if code >= 0:
-            return Ending("crashed", f"its worker exited with status {code}")
-        hint = ", perhaps for lack of memory" if code == -signal.SIGKILL else ""
-        return Ending("crashed", f"its worker was killed by {signal.Signals(-code).name}{hint}")
+    def _read(self, index: int, connection: Connection) -> Update | Ending:
+        worker = self.workers[index]
+        try:
+            message = connection.recv()
+        except (EOFError, OSError):
+            message = worker.death(patience=5) or Ending("crashed", "its worker stopped answering")
+        else:
+            if message.kind != "failed":
+                return message
+            # A rank also fails when another has died, and that is the cause to report.
+            message = worker.death(patience=0.2 if worker.placement.group else 0) or message
+        # Other ranks would wait for ever, and a GPU may be left in a state that fails every run.
+        self.workers.pop(index).stop()
+        return message

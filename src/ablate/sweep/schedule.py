@@ -1,13 +1,11 @@
 """Hands a plan's runs to the workers as their prerequisites end."""
 
-import contextlib
 import math
 import time
 from collections import Counter
 
 from ablate.errors import UserError
 from ablate.reports.wandb.log import WandbLog
-from ablate.store.run import Claimed
 from ablate.store.store import Store
 from ablate.sweep.jobs import Job
 from ablate.sweep.messages import Ending, Task, Update
@@ -77,16 +75,13 @@ class Scheduler:
                 return self._fail(job, f"{ending.value}, {ATTEMPTS_AFTER_CRASHES} times")
             self.progress.say(f"{job.title}: {ending.value}; resuming it", "yellow")
             self.waiting.insert(0, job)
-        elif ending.kind == "failed" and self.store.run(job.id).outcome().status != "failed":
-            self._fail(job, ending.value)
+        elif ending.kind == "failed":
+            self._fail(job, ending.value, ending.details)
         else:
             self._announce(job)
 
-    def _fail(self, job: Job, message: str) -> None:
-        stored = self.store.run(job.id)
-        with contextlib.suppress(Claimed), stored.claim():
-            if stored.outcome().status != "done":
-                stored.fail(message)
+    def _fail(self, job: Job, message: str, details: str = "") -> None:
+        self.store.run(job.id).fail(message, details)
         self._announce(job)
 
     def _announce(self, job: Job) -> None:

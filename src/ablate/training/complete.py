@@ -45,23 +45,32 @@ def complete(
         "choices": choices,
         "spec": spec.plain(),
     }
-    stored.begin(config, provenance or describe(run, placement.workers_on_device))
+    leads = run.ranks.leads
+    if leads:
+        stored.begin(config, provenance or describe(run))
 
     def on_epoch() -> None:
-        save_checkpoint(run, stored.checkpoint_path)
-        stored.write_history(run.history)
-        observer.finished_epoch(run.history[-1])
+        if leads:
+            save_checkpoint(run, stored.checkpoint_path)
+            stored.write_history(run.history)
+            observer.finished_epoch(run.history[-1])
 
     try:
         if not run.finished:
             run.teacher_probs = _teacher_probs(run, stored)
             run.warm_up()
         fit(run, lambda share: observer.training(len(run.history) + share), on_epoch)
-        save_weights(run, stored.weights_path)
-        stored.write_history(run.history)
-        stored.finish(_score(run, stored, observer.scoring))
+        if leads:
+            save_weights(run, stored.weights_path)
+            stored.write_history(run.history)
+        predictions, result = _score(run, observer.scoring)
     except Diverged as error:
-        stored.diverge(str(error))
+        if leads:
+            stored.diverge(str(error))
+        return
+    if leads:
+        write_predictions(stored.folder, predictions)
+        stored.finish(result)
 
 
 def _resume(
@@ -97,7 +106,9 @@ def _teacher_probs(run: Run, stored: StoredRun) -> torch.Tensor | None:
     return torch.from_numpy(total / total.sum(1, keepdims=True)).to(run.device)
 
 
-def _score(run: Run, stored: StoredRun, on_progress: Callable[[float], None]) -> dict[str, Any]:
+def _score(
+    run: Run, on_progress: Callable[[float], None]
+) -> tuple[dict[str, Predictions], dict[str, Any]]:
     started, scored, total = time.perf_counter(), 0, sum(map(len, run.splits.values()))
 
     def on_batch(count: int) -> None:
@@ -107,17 +118,16 @@ def _score(run: Run, stored: StoredRun, on_progress: Callable[[float], None]) ->
     result: dict[str, Any] = {}
     predictions = {}
     for name, images in run.splits.items():
-        probs = predict(run.classifier, images, run.spec.tta, run.spec.seed, on_batch)
-        probs, labels = probs.view(len(images), run.spec.dataset.classes), images.labels.cpu()
+        probs = predict(run.classifier, images, run.spec.tta, run.spec.seed, run.ranks, on_batch)
+        labels = images.labels.cpu()
         if not probs.isfinite().all():
             raise Diverged("the final predictions hold NaN")
         predictions[name] = Predictions(probs.numpy(), labels.numpy())
         result[f"{name}_images"] = len(images)
         if len(images):
             result |= {f"{name}_{key}": value for key, value in metrics(probs, labels).items()}
-    write_predictions(stored.folder, predictions)
     seconds = sum(row["seconds"] for row in run.history)
-    return {
+    return predictions, {
         "params": count_parameters(run.classifier),
         "epochs": len(run.history),
         **result,

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ablate.data.cache import CachedData
 from ablate.data.splits import make_splits
+from ablate.errors import UserError
 from ablate.spec.run import RunSpec
 
 
@@ -39,7 +40,9 @@ def load_splits(spec: RunSpec, data: CachedData, device: torch.device) -> dict[s
     }
 
 
-def batch_bounds(count: int, batch_size: int) -> list[slice]:
-    """A last batch of one image joins the one before, as batch norm cannot train on one."""
-    starts = range(0, max(count - 1, 1), batch_size)
+def batch_bounds(count: int, batch_size: int, ranks: int = 1) -> list[slice]:
+    """A last batch with under two images a rank joins the one before: batch norm needs two."""
+    if count < 2 * ranks:
+        raise UserError(f"The training split has {count} images, and needs at least {2 * ranks}.")
+    starts = range(0, count - 2 * ranks + 1, batch_size)
     return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], count], strict=True)]

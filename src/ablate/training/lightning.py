@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import pytorch_lightning as pl
+import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch import Tensor
 from torch.optim import Optimizer
@@ -57,13 +58,18 @@ def fit(run: Run, on_steps: Callable[[float], None], on_epoch: Callable[[], None
     """Trains until the run's stopping rule ends it. `on_steps` gets the share of the epoch done."""
     if run.finished:
         return
+    devices = [torch.device(each) for each in run.placement.group or [run.placement.device]]
+    on_gpus = run.device.type == "cuda"
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
         trainer = pl.Trainer(
             accelerator=run.device.type,
-            devices=[run.device.index] if run.device.type == "cuda" else 1,
+            devices=[device.index for device in devices] if on_gpus else len(devices),
+            strategy="ddp" if run.ranks.count > 1 else "auto",
+            use_distributed_sampler=False,
+            sync_batchnorm=on_gpus and run.ranks.count > 1,  # for torchvision's layers
             max_epochs=-1,
             logger=False,
             enable_checkpointing=False,

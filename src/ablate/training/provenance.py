@@ -18,7 +18,7 @@ from ablate.training.run import Run
 LIBRARIES = ("ablate", "torch", "torchvision", "pytorch-lightning", "numpy", "numba")
 
 
-def describe(run: Run, workers: int) -> dict[str, Any]:
+def describe(run: Run) -> dict[str, Any]:
     on_gpu = run.device.type == "cuda"
     return {
         "attempt": uuid.uuid4().hex[:8],
@@ -28,7 +28,7 @@ def describe(run: Run, workers: int) -> dict[str, Any]:
         **_software(),
         "device": torch.cuda.get_device_name(run.device) if on_gpu else cpu_name(),
         "threads": torch.get_num_threads(),
-        "workers_on_device": workers,
+        "workers_on_device": run.placement.workers_on_device,
         "fast_paths": run.classifier.fast_paths,
     }
 

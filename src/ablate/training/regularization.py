@@ -22,7 +22,7 @@ def add_penalty_gradient(spec: Regularization, kernels: list[nn.Parameter]) -> N
             kernel.grad.add_(kernel.sign(), alpha=spec.strength)
         else:
             with torch.enable_grad():
-                penalty(spec, [kernel]).backward()
+                kernel.grad += torch.autograd.grad(penalty(spec, [kernel]), kernel)[0]
 
 
 def _distance_from_orthogonal(kernel: Tensor) -> Tensor:

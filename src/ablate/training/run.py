@@ -17,6 +17,7 @@ from ablate.training.classifier import Classifier
 from ablate.training.images import batch_bounds, load_splits
 from ablate.training.optimizers import build_optimizer, build_scheduler
 from ablate.training.randomness import generator, stream_seed
+from ablate.training.ranks import Ranks
 from ablate.training.regularization import add_penalty_gradient, penalty
 from ablate.training.scoring import accuracy, log_loss, predict
 from ablate.training.stopping import next_epoch
@@ -35,9 +36,11 @@ class Run:
         self.device = device = torch.device(placement.device)
         if device.type == "cuda":
             torch.cuda.set_device(device)
+        self.ranks = Ranks.of(placement)
+        self.placement = placement
         self.splits = load_splits(spec, data, device)
-        self.batches = batch_bounds(len(self.splits["train"]), spec.batch_size)
-        self.classifier = Classifier(spec, device, placement.fast_path)
+        self.batches = batch_bounds(len(self.splits["train"]), spec.batch_size, self.ranks.count)
+        self.classifier = Classifier(spec, placement)
         self.kernels = kernels(self.classifier)
         self.optimizer = build_optimizer(spec.optimizer, self.classifier)
         steps = len(self.batches) * spec.stopping.epochs
@@ -65,15 +68,17 @@ class Run:
         self.order = torch.randperm(len(self.splits["train"]), generator=shuffler).to(self.device)
         self.draws = generator(seed, "augmentation", epoch, self.device)
         # Dropout draws from torch's default generator, in models of any origin.
-        torch.manual_seed(stream_seed(seed, "dropout", epoch))
+        torch.manual_seed(stream_seed(seed, "dropout", epoch) ^ self.ranks.index)
         self.loss_sum = torch.zeros((), dtype=torch.float64, device=self.device)
         self.right = torch.zeros((), dtype=torch.int64, device=self.device)
         self.learning_rate = float(self.optimizer.param_groups[0]["lr"])
         self.started = self.clock()
 
     def loss(self, batch: int) -> Tensor:
-        train, positions = self.splits["train"], self.order[self.batches[batch]]
-        logits = self.classifier(augment(train.images(positions), self.augmentation, self.draws))
+        train, whole = self.splits["train"], self.order[self.batches[batch]]
+        # Every rank augments the whole batch, so that they see what one device would.
+        pixels = augment(train.images(whole), self.augmentation, self.draws)
+        logits, positions = self.classifier(self.ranks.share(pixels)), self.ranks.share(whole)
         labels = train.labels[positions]
         amount = self.spec.label_smoothing.amount if self.spec.label_smoothing else 0.0
         if self.teacher_probs is None:
@@ -84,7 +89,9 @@ class Run:
             loss = functional.cross_entropy(logits, targets)
         self.loss_sum.add_(loss.detach(), alpha=len(labels))
         self.right += (logits.argmax(1) == labels).sum()
-        return loss
+        # DDP averages over ranks, whose shares of a batch may differ by an image.
+        weight = len(positions) * self.ranks.count / len(whole)
+        return loss if weight == 1 else loss * weight
 
     def before_update(self) -> None:
         if self.spec.regularization:
@@ -94,21 +101,22 @@ class Run:
         if self.scheduler and self.spec.schedule and self.spec.schedule.interval == "step":
             self.scheduler.step()
 
-    def check_loss(self) -> None:
-        """Waits for the device, so it is not for every step."""
-        if not math.isfinite(self.loss_sum.item()):
-            raise Diverged(f"the loss became {self.loss_sum.item()} in epoch {self._epoch_number}")
+    def check_loss(self) -> float:
+        """The epoch's total so far. This waits for the device, so it is not for every step."""
+        total = self.ranks.sum(self.loss_sum).item()
+        if not math.isfinite(total):
+            raise Diverged(f"the loss became {total} in epoch {self._epoch_number}")
+        return total
 
     def finish_epoch(self) -> None:
-        self.check_loss()
         count, val = len(self.splits["train"]), self.splits["val"]
-        train_loss = self.loss_sum.item() / count
+        train_loss = self.check_loss() / count
         if self.spec.regularization:
             with torch.no_grad():
                 train_loss += penalty(self.spec.regularization, self.kernels).item()
         val_loss = val_acc = math.nan
         if len(val):
-            probs = predict(self.classifier, val, ONE_VIEW, self.spec.seed)
+            probs = predict(self.classifier, val, ONE_VIEW, self.spec.seed, self.ranks)
             if not probs.isfinite().all():
                 raise Diverged(f"the predictions became NaN in epoch {self._epoch_number}")
             val_loss, val_acc = log_loss(probs, val.labels.cpu()), accuracy(probs, val.labels.cpu())
@@ -122,7 +130,7 @@ class Run:
                 "phase": self.phase,
                 "lr": self.learning_rate,
                 "train_loss": train_loss,
-                "train_acc": int(self.right) / count,
+                "train_acc": int(self.ranks.sum(self.right)) / count,
                 "val_loss": val_loss,
                 "val_acc": val_acc,
                 "seconds": self.clock() - self.started,

@@ -12,6 +12,7 @@ from ablate.spec.run import Augmentation, Views
 from ablate.training.classifier import Classifier
 from ablate.training.images import ImageSet
 from ablate.training.randomness import generator
+from ablate.training.ranks import Ranks
 
 # On a CPU a batch's maps should stay in cache; a GPU wants more work per launch.
 PIXELS_PER_BATCH = {"cpu": 64 * 32 * 32, "cuda": 1024 * 32 * 32}
@@ -23,29 +24,28 @@ def predict(
     images: ImageSet,
     views: Views,
     seed: int,
+    ranks: Ranks,
     on_batch: Callable[[int], None] = lambda count: None,
 ) -> Tensor:
-    """Class probabilities on the CPU, averaged over the views."""
+    """Class probabilities on the CPU, averaged over the views. Each image goes to one rank."""
     device, size = images.source.device, images.source.shape[1]
     batch_size = max(PIXELS_PER_BATCH[device.type] // size**2, 8)
     jitter = Augmentation(shift=views.shift, flip=views.flip)
-    draws = generator(seed, "views", 0, device)
+    draws = generator(seed, "views", ranks.index, device)
+    # One allocation: small results kept between the large maps would fragment the heap.
+    probs = torch.zeros(len(images), classifier.classes, device=device)
     classifier.eval()
-    probs = torch.empty(0)
-    for start in range(0, len(images), batch_size):
+    for start in range(ranks.index * batch_size, len(images), ranks.count * batch_size):
         batch, outputs = images.images(slice(start, start + batch_size)), []
         for view in range(views.views):
             pixels = augment(batch, jitter if view else NONE, draws)
             outputs.append(classifier(pixels).softmax(1))
             if views.mirror:
                 outputs.append(classifier(pixels.flip(3)).softmax(1))
-        if start == 0:
-            # One allocation: small results kept between the large maps would fragment the heap.
-            probs = torch.empty(len(images), outputs[0].shape[1], device=device)
         probs[start : start + batch_size] = torch.stack(outputs).mean(0)
-        on_batch(len(batch))
+        on_batch(len(batch) * ranks.count)
     classifier.train()
-    return probs.cpu()
+    return (ranks.sum(probs) if len(images) else probs).cpu()
 
 
 def accuracy(probs: Tensor, labels: Tensor) -> float:

@@ -1,7 +1,6 @@
 """Hydra's side of ablate. Every Hydra app imports this, so the rest is imported on use."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from hydra.core.plugins import Plugins
@@ -9,11 +8,11 @@ from hydra.core.utils import JobReturn
 from hydra.plugins.launcher import Launcher
 from hydra.plugins.sweeper import Sweeper
 from hydra.types import HydraContext, TaskFunction
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 
 class PlanLauncher(Launcher):
-    """Sees a whole batch of jobs, and trains only what the store lacks."""
+    """Sees a whole batch of jobs, and trains on this machine what the store lacks."""
 
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
@@ -27,7 +26,27 @@ class PlanLauncher(Launcher):
     ) -> Sequence[JobReturn]:
         from ablate.sweep.launch import launch
 
-        return launch(self.composer, job_overrides)
+        return launch(self.composer, job_overrides, self.train)
+
+    def train(self, jobs: list[Any]) -> None:
+        from ablate.sweep.launch import train_here
+
+        train_here(jobs, self.composer.settings, self.composer.folder)
+
+
+class SlurmLauncher(PlanLauncher):
+    """Has a SLURM cluster train what the store lacks."""
+
+    def __init__(self, runs_per_task: int, max_requeues: int, **sbatch: Any) -> None:
+        self.runs_per_task, self.max_requeues = runs_per_task, max_requeues
+        self.sbatch: Any = OmegaConf.to_container(OmegaConf.create(sbatch))
+
+    def train(self, jobs: list[Any]) -> None:
+        from ablate.spec.validation import validated
+        from ablate.sweep.slurm import Cluster
+
+        cluster = validated(Cluster, {key: getattr(self, key) for key in Cluster.model_fields})
+        cluster.execute(jobs, self.composer.settings, self.composer.folder)
 
 
 class AblationSweeper(Sweeper):
@@ -39,7 +58,9 @@ class AblationSweeper(Sweeper):
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
     ) -> None:
-        self.hydra_context, self.config = hydra_context, config
+        from ablate.sweep.jobs import Composer
+
+        self.composer = Composer(hydra_context.config_loader, config)
         self.launcher = Plugins.instance().instantiate_launcher(
             hydra_context=hydra_context, task_function=task_function, config=config
         )
@@ -48,22 +69,23 @@ class AblationSweeper(Sweeper):
     def sweep(self, arguments: list[str]) -> None:
         from ablate.sweep.conduct import Sweep
         from ablate.sweep.design import Design
-        from ablate.sweep.jobs import Composer
 
-        assert self.hydra_context and self.config
-        composer = Composer(self.hydra_context.config_loader, self.config)
-        design = Design(composer, self.preset, arguments)
-        folder = Path(self.config.hydra.sweep.dir).expanduser()
+        design = Design(self.composer, self.preset, arguments)
         if design.settings.experiment and design.settings.experiment.kind != "training":
             from ablate.sweep.describe import describe
 
-            return describe(design, folder)
-        other_launcher = None if isinstance(self.launcher, PlanLauncher) else self._launch
-        if not Sweep(design, folder, other_launcher).conduct():
+            return describe(design, self.composer.folder)
+        elsewhere = None if type(self.launcher) is PlanLauncher else self._launch
+        if not Sweep(design, self.composer.folder, elsewhere).conduct():
             raise SystemExit(1)
 
     def _launch(self, launches: Any) -> None:
+        from ablate.sweep.launch import missing_launches
+
         assert self.launcher
-        # What became of each run is read from the store, not from what is returned.
-        self.launcher.launch([list(overrides) for overrides in launches], self.launched)
-        self.launched += len(launches)
+        if isinstance(self.launcher, PlanLauncher):
+            self.launcher.train(list(launches.values()))
+        elif missing := missing_launches(launches, self.composer.settings):
+            # What became of each run is read from the store, not from what is returned.
+            self.launcher.launch(missing, self.launched)
+            self.launched += len(missing)

@@ -1,0 +1,3 @@
+# Each run is spread over this many GPUs, or CPU processes.
+accelerator: auto
+devices: 2

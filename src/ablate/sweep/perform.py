@@ -1,0 +1,71 @@
+"""How a worker carries out a task."""
+
+import contextlib
+import errno
+import traceback
+
+from ablate.errors import UserError
+from ablate.spec.own_code import own_code_digest
+from ablate.spec.run import RunSpec
+from ablate.spec.settings import Placement
+from ablate.store.run import Claimed, StoredRun
+from ablate.sweep.messages import Ending, Task
+from ablate.training.checkpoint import restore
+from ablate.training.complete import Observer, complete
+from ablate.training.ranks import Ranks
+from ablate.training.run import Run
+from ablate.training.timing import rehearse, time_inference
+
+UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EPERM)
+
+_own_code_in_use: set[str | None] = {None}
+
+
+def attempt(task: Task, placement: Placement, observer: Observer) -> Ending:
+    try:
+        _check_own_code(task.job.spec)
+        return _perform(task, placement, observer)
+    except UserError as error:
+        return Ending("fatal", f"{task.job.name}: {error}" if task.job.name else str(error))
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in UNWRITABLE:
+            place = error.filename or task.stored.folder
+            advice = "Finished runs are safe, and the same command resumes the others."
+            return Ending("fatal", f"Cannot write {place}: {error.strerror}. {advice}")
+        first_line = str(error).strip().partition("\n")[0]
+        return Ending("failed", f"{type(error).__name__}: {first_line}", traceback.format_exc())
+
+
+def _perform(task: Task, placement: Placement, observer: Observer) -> Ending:
+    job, stored = task.job, task.stored
+    if task.action != "complete":
+        run = Run(job.spec, job.data, placement.model_copy(update={"group": ()}))
+        if task.action == "rehearse":
+            return Ending("ok", [seconds / (job.spec.devices or 1) for seconds in rehearse(run)])
+        if restore(run, stored.weights_path):
+            stored.write_inference({**time_inference(run), "threads": placement.threads})
+        return Ending("ok")
+    ranks = Ranks.of(placement)
+    with contextlib.ExitStack() as held:
+        if ending := ranks.from_lead(_claim(stored, held) if ranks.leads else None):
+            return ending
+        complete(job.spec, job.choices, job.data, stored, task.twin, placement, observer)
+    return Ending("ok")
+
+
+def _claim(stored: StoredRun, held: contextlib.ExitStack) -> Ending | None:
+    """An ending if there is nothing for this worker to do."""
+    try:
+        held.enter_context(stored.claim())
+    except Claimed:
+        return Ending("busy")
+    # Another command may have finished it since the plan was made.
+    return Ending("ok") if stored.outcome().is_settled else None
+
+
+def _check_own_code(spec: RunSpec) -> None:
+    """Before this process imports it, which can be hours after the run got its id."""
+    if spec.own_code not in _own_code_in_use:
+        if own_code_digest(spec.plain()) != spec.own_code:
+            raise UserError("Your code was edited after the sweep began. Start it again.")
+        _own_code_in_use.add(spec.own_code)

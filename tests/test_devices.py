@@ -1,0 +1,81 @@
+"""Where runs go: cores, GPUs, and one run over two processes."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import TROUBLESOME
+
+from ablate import machine
+from ablate.cli.mistakes import compose_one
+from ablate.errors import UserError
+from ablate.sweep import placement
+from ablate.sweep.jobs import read_settings
+
+DDP = ("trainer=ddp", "trainer.devices=2", "trainer.accelerator=cpu", "subset=300")
+
+
+def placed(runs, *overrides):
+    workers = placement.place_workers(read_settings(compose_one(list(overrides))), runs)
+    return [(each.group or each.device, each.threads) for each in workers]
+
+
+def test_workers_fill_the_cores_or_the_gpus(monkeypatch):
+    monkeypatch.setattr(machine, "cores", lambda: 8)
+    monkeypatch.setattr(machine, "memory_bytes", lambda: 10**11)
+    monkeypatch.setattr(placement, "gpus_with_bf16", list)
+    assert placed(30) == [("cpu", 1)] * 8
+    assert placed(3) == [("cpu", 2)] * 3
+    assert placed(30, "threads=4") == [("cpu", 4)] * 2
+    monkeypatch.setattr(placement, "gpus_with_bf16", lambda: [True] * 4)
+    assert placed(30) == [(f"cuda:{index}", 2) for index in range(4)]
+    assert placed(30, "trainer=ddp") == [(("cuda:0", "cuda:1"), 2), (("cuda:2", "cuda:3"), 2)]
+    assert placed(1, "trainer=cpu") == [("cpu", 8)]
+    with pytest.raises(UserError, match="only 4 GPUs"):
+        placed(1, "trainer=ddp", "trainer.devices=5")
+
+
+def test_container_limits_are_respected(monkeypatch, tmp_path):
+    monkeypatch.setattr(machine, "CGROUP", tmp_path)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(6)), raising=False)
+    (tmp_path / "cpu.max").write_text("max 100000\n")
+    assert machine.cores() == 6
+    (tmp_path / "cpu.max").write_text("250000 100000\n")
+    assert machine.cores() == 3
+    (tmp_path / "memory.max").write_text("3200000000\n")
+    assert len(placed(30, "trainer=cpu")) == 2
+
+
+def test_two_ranks_compute_what_one_device_does(ablate):
+    # Odd batches split unevenly. Plain SGD does not blow up rounding errors as Adam does.
+    settings = ("batch_size=37", "dropout=none", "optimizer=sgd", "precision=fp32", "seed=0,1")
+    settings += ("regularization=orthogonality", "dataset.size=16", "activation=tanh")
+    spread = ablate.tiny(*settings, *DDP).runs
+    alone = ablate.tiny(*settings, "subset=300").runs
+    for ours, theirs in zip(spread.run_id, alone.run_id, strict=True):
+        assert ours != theirs
+        # A row sums to 1 only if exactly one rank scored its image.
+        np.testing.assert_allclose(ablate.probs(ours).sum(1), np.ones(300), atol=1e-5)
+        np.testing.assert_allclose(ablate.probs(ours), ablate.probs(theirs), atol=1e-3)
+        curves = (pd.read_csv(ablate.store / each / "history.csv") for each in (ours, theirs))
+        np.testing.assert_allclose(
+            *(each[["train_loss", "val_loss"]] for each in curves), rtol=1e-3
+        )
+
+
+def test_one_ranks_failure_ends_the_run_and_not_the_sweep(ablate):
+    trouble = (*TROUBLESOME, "+activation.trouble=raise", "+activation.marker=once", "epochs=6")
+    runs = ablate.tiny(*DDP, *trouble, "seed=0,1", "workers=1", status=1).runs
+    assert list(runs.status) == ["failed", "done"] and "planted fault" in runs.message[0]
+
+
+def test_a_run_resumes_to_the_same_bits_after_a_rank_is_killed(ablate):
+    trouble = (*TROUBLESOME, "+activation.trouble=die", "+activation.marker=once", "epochs=6")
+    ran = ablate.tiny(*DDP, *trouble)
+    assert "killed by SIGKILL" in ran.out
+    resumed = ablate.probs(run_id := ran.runs.run_id[0])
+    assert json.loads((ablate.store / run_id / "config.json").read_text())["spec"]["devices"] == 2
+    ablate.store = ablate.store.with_name("undisturbed")
+    assert "killed" not in ablate.tiny(*DDP, *trouble).out
+    np.testing.assert_array_equal(ablate.probs(run_id), resumed)
