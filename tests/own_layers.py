@@ -9,18 +9,26 @@ from torch import nn
 
 
 class Troublesome(nn.Module):
-    def __init__(self, trouble="none", marker=""):
+    """`at` is a training step or `scoring`. With a `marker` file, the trouble comes only once."""
+
+    def __init__(self, trouble, at=25, marker=""):
         super().__init__()
-        self.trouble, self.marker, self.calls = trouble, marker, 0
+        self.trouble, self.at, self.marker, self.steps = trouble, at, marker, 0
         self.register_buffer("unfusable", torch.zeros(()))
 
     def forward(self, x):
-        self.calls += self.training and os.environ.get("LOCAL_RANK", "1") == "1"  # one rank only
-        if self.calls == 25 and not (self.marker and Path(self.marker).exists()):
+        self.steps += self.training
+        if self.is_due() and not (self.marker and Path(self.marker).exists()):
             if self.marker:
                 Path(self.marker).touch()
             if self.trouble == "raise":
                 raise RuntimeError("planted fault")
-            if self.trouble == "die":
-                os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), signal.SIGKILL)
         return torch.relu(x)
+
+    def is_due(self):
+        if os.environ.get("LOCAL_RANK", "1") != "1":  # under DDP, one rank only
+            return False
+        if self.at == "scoring":
+            return any(Path().glob("*/*/weights.safetensors"))
+        return self.steps == self.at

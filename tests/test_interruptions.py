@@ -6,7 +6,7 @@ import signal
 import numpy as np
 import psutil
 import pytest
-from helpers import tiny, wait_until
+from helpers import TROUBLESOME, tiny, wait_until
 
 SWEEP = ("epochs=null", "stopping.patience=3", "stopping.epochs=6", "seed=0,1", "threads=1")
 
@@ -20,7 +20,12 @@ def is_gone(process):
 
 @pytest.mark.parametrize(
     ("sign", "target"),
-    [(signal.SIGKILL, "parent"), (signal.SIGINT, "group"), (signal.SIGTERM, "worker")],
+    [
+        (signal.SIGKILL, "parent"),
+        (signal.SIGTERM, "parent"),
+        (signal.SIGINT, "group"),
+        (signal.SIGTERM, "worker"),
+    ],
 )
 def test_an_interrupted_sweep_resumes_to_the_same_bits(ablate, sign, target):
     process = ablate.start(*tiny(*SWEEP), "workers=1")
@@ -45,6 +50,19 @@ def test_an_interrupted_sweep_resumes_to_the_same_bits(ablate, sign, target):
     ablate.store = ablate.store.with_name("undisturbed")
     ablate.tiny(*SWEEP)
     np.testing.assert_array_equal(resumed, [ablate.probs(run_id) for run_id in ids])
+
+
+# An epoch has 17 steps, and a phase two epochs.
+@pytest.mark.parametrize("moment", [35, 60, "scoring"], ids=["new phase", "last epoch", "scoring"])
+def test_a_kill_at_an_awkward_moment_changes_no_bit(ablate, moment):
+    trouble = ("+activation.trouble=die", f"+activation.at={moment}", "+activation.marker=once")
+    sweep = (*TROUBLESOME, *trouble, "epochs=null", "stopping.epochs=2", "dataset.views=3")
+    ran = ablate.tiny(*sweep)
+    assert ran.out.count("resuming it") == 1 and ran.runs.epochs[0] == 4
+    resumed = ablate.probs(run_id := ran.runs.run_id[0])
+    ablate.store = ablate.store.with_name("undisturbed")
+    assert "resuming" not in ablate.tiny(*sweep).out
+    np.testing.assert_array_equal(ablate.probs(run_id), resumed)
 
 
 def test_two_commands_divide_the_same_work(ablate):

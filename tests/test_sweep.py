@@ -136,8 +136,6 @@ def test_a_fault_common_to_all_runs_stops_the_sweep(ablate):
 
 
 def test_a_killed_worker_is_replaced_a_bounded_number_of_times(ablate):
-    ran = ablate.tiny(*TROUBLESOME, "+activation.trouble=die", "+activation.marker=died-once")
-    assert "killed by SIGKILL" in ran.out and list(ran.runs.status) == ["done"]
     hopeless = ablate.tiny(*TROUBLESOME, "+activation.trouble=die", "batch_size=8", status=1)
     assert hopeless.out.count("resuming it") == 2 and list(hopeless.runs.status) == ["failed"]
 

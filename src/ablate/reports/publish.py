@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from ablate.console import say
+from ablate.console import console, printable, say
 from ablate.files import write_bytes, write_text
 from ablate.reports.finding import finding
 from ablate.reports.html import page
@@ -26,7 +26,7 @@ def publish(manifest: Manifest, folder: Path) -> bool:
     for table in tables.headline + [each for each in tables.further if each.title == "Failures"]:
         print_table(table)
     say("")
-    say(" ".join(sentences), "bold")
+    console().print(printable(" ".join(sentences)), style="bold")
 
     # Only now, so that the table need not wait for matplotlib.
     from ablate.reports.figures import draw_figures

@@ -36,7 +36,7 @@ def print_table(table: Table) -> None:
         grid.add_row(*(Text(printable(cell), COLORS.get(cell.split(" ")[0], "")) for cell in row))
     out.print(grid)
     for note in table.notes:
-        out.print(printable(note), style="dim", soft_wrap=True)
+        out.print(printable(note), style="dim")
 
 
 def markdown(table: Table) -> str:
