@@ -23,7 +23,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dashboard,dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[dashboard,export,dev]'
 	touch $@
 
 demo: $(INSTALLED)

@@ -6,6 +6,7 @@ defaults:
   - batch_size: "64"
   - color_transform: "false"
   - label_smoothing: none
+  - loss: cross_entropy
   - trainer: auto
   - wandb: auto
   - experiment: null
@@ -19,6 +20,9 @@ epochs: null          # exactly this many epochs, instead of the recipe's stoppi
 subset: null          # only this many training images, and as many test images
 train_size: null      # shrinks the training split alone
 validation: held_out  # or merged, to train on it
+fold: null            # cross-validation: 'fold=range(5)'
+folds: null           # how many there are; by default as many as are swept, or 5
+callbacks: {}         # Lightning callbacks: +callbacks.NAME._target_=...
 teachers: 10          # the size of the ensemble behind label_smoothing=ensemble
 precision: auto       # bf16 where the hardware has it, else fp32
 

@@ -55,9 +55,9 @@ def disturb(command, chance, tally):
             os.killpg(process.pid, sign)
         else:
             process.send_signal(sign)
-        tally[f"{sign.name} to the {target}"] += 1
         # Every descendant holds this pipe, so it closes only when none is left.
         process.communicate(timeout=30)
+        tally[f"{sign.name} to the {target}"] += process.returncode != 0  # else it came too late
     return process.returncode == 0
 
 

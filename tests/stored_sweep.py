@@ -6,7 +6,7 @@ from ablate.spec.identity import digest
 from ablate.spec.settings import Analysis, WandbSettings
 from ablate.store.predictions import Predictions, write_predictions
 from ablate.store.store import Store
-from ablate.store.sweep import Manifest, Variant
+from ablate.store.sweep import Manifest, Member, Variant
 
 
 def write_run(store, name, seed, skill, classes=10, images=(300, 50, 400), epochs=5, params=100):
@@ -26,7 +26,10 @@ def write_run(store, name, seed, skill, classes=10, images=(300, 50, 400), epoch
         loss = float(-np.log(probs[np.arange(count), labels]).mean())
         result |= {f"{split}_images": count, f"{split}_log_loss": loss}
     config = {"variant": name, "test_set": "x", "choices": {"seed": seed}, "spec": {"seed": seed}}
-    stored.begin(config, {"device": "none", "threads": 1, "workers_on_device": 1, "attempt": "0"})
+    stored.begin(
+        {**config, "notices": []},
+        {"device": "none", "threads": 1, "workers_on_device": 1, "attempt": "0"},
+    )
     curve = result["val_acc"] * (1 - 0.7 ** np.arange(1, epochs + 1))
     stored.write_history([{"epoch": n + 1, "val_acc": acc} for n, acc in enumerate(curve.tolist())])
     stored.weights_path.touch()
@@ -42,7 +45,10 @@ def write_sweep(folder, skills, seeds, key="activation", manifest=None, **option
         Variant(
             labels={key: name},
             id=name,
-            runs={seed: write_run(store, name, seed, skill, **options) for seed in range(seeds)},
+            runs=[
+                Member(id=write_run(store, name, seed, skill, **options), seed=seed)
+                for seed in range(seeds)
+            ],
             data="x",
             published=name,
         )

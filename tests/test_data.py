@@ -1,5 +1,7 @@
 """Splits, augmentation and the .npz format."""
 
+import functools
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from matplotlib import colors as reference_colors
 from ablate.data.arrays import read_npz
 from ablate.data.augment import NONE, augment
 from ablate.data.catalog import open_dataset
+from ablate.data.collection import TEST, TRAIN
 from ablate.data.colors import hsv_to_rgb, rgb_to_hsv
 from ablate.data.sources import SOURCES
 from ablate.data.splits import make_splits, stratified_sample
@@ -27,17 +30,22 @@ TABLE_17 = {
 # fmt: on
 
 
+def splits_of(train, test, *overrides):
+    rows = np.arange(train + test)
+    roles = np.where(rows < train, TRAIN, TEST)
+    return make_splits(spec_for("epochs=1", *overrides), rows % 10, roles, rows, True)
+
+
 @pytest.mark.parametrize(("name", "size"), TABLE_17.items())
 def test_training_sizes_are_those_of_table_17(name, size):
-    labels = np.arange(SOURCES[name].train_count) % 43
-    assert len(make_splits(spec_for(), labels, labels[:9]).train) == size
+    assert len(splits_of(SOURCES[name].train_count, 9).train) == size
 
 
 @pytest.mark.parametrize("name", ["cifar100", "mnist", "hasyv2"])
 def test_real_data_is_whole(real_data, name):
     data = open_dataset(DataSource(name=name, size=32), real_data)
     assert SOURCES[name].is_whole(data.train_count, data.test_count)
-    assert data.load("x_test").shape[1:3] == (32, 32)
+    assert data.load("images").shape[1:3] == (32, 32)
     assert data.dataset.classes == spec_for(f"dataset={name}").dataset.classes
 
 
@@ -51,11 +59,7 @@ def test_samples_are_stratified_whatever_the_classes(labels, count):
 
 
 def test_subset_train_size_and_merged_validation():
-    labels = np.arange(1000) % 10
-
-    def splits(*overrides):
-        return make_splits(spec_for("epochs=1", *overrides), labels, labels[:300])
-
+    splits = functools.partial(splits_of, 1000, 300)
     whole, small = splits(), splits("train_size=50", "seed=5")
     assert not set(whole.train) & set(whole.val) and set(small.train) < set(whole.train)
     assert (list(small.val), list(small.test)) == (list(whole.val), list(whole.test))
@@ -98,7 +102,7 @@ def test_rotation_and_zoom_have_their_stated_range():
     assert (across.min(), across.max()) == pytest.approx((14 / 1.5, 14 / 0.5), abs=1)
 
 
-@pytest.mark.parametrize("name", groups()["augmentation"])
+@pytest.mark.parametrize("name", sorted(set(groups()["augmentation"]) - {"custom"}))
 def test_every_augmentation_draws_for_each_image_and_stays_in_range(name):
     images = torch.randint(256, (1, 16, 16, 3), dtype=torch.uint8).repeat(16, 1, 1, 1)
     pixels = augmented(images, spec_for(f"augmentation={name}").augmentation)
@@ -116,7 +120,9 @@ def test_hsv_against_matplotlib():
 
 
 RESAVED = {
-    "floats to 1": lambda key, array: array / 255 if key[0] == "x" else array.astype(float),
+    "floats to 1": lambda key, array: (
+        array / 255 if key[0] == "x" else array * 1.0 if key[0] == "y" else array
+    ),
     "channels first": lambda key, array: np.moveaxis(array, 3, 1) if key[0] == "x" else array,
     "labels from 1": lambda key, array: array + 1 if key[0] == "y" else array,
     "a column of labels": lambda key, array: array[:, None] if key[0] == "y" else array,
@@ -126,12 +132,12 @@ RESAVED = {
 
 @pytest.mark.parametrize("change", RESAVED.values(), ids=list(RESAVED))
 def test_other_forms_of_an_npz_give_the_same_arrays(tmp_path, change):
-    clean = read_npz(write_dataset(tmp_path / "clean.npz", channels=3))
-    keys = ("x_train", "y_train", "x_test", "y_test")
-    np.savez(tmp_path / "other.npz", **{k.upper(): change(k, getattr(clean, k)) for k in keys})
-    other = read_npz(tmp_path / "other.npz")
-    for key in keys:
-        np.testing.assert_array_equal(getattr(other, key), getattr(clean, key), strict=True)
+    path = write_dataset(tmp_path / "clean.npz", channels=3)
+    changed = {key.upper(): change(key, array) for key, array in np.load(path).items()}
+    np.savez(tmp_path / "other.npz", **changed)
+    for name in ("images", "labels", "roles"):
+        found = (getattr(read_npz(each), name) for each in (path, tmp_path / "other.npz"))
+        np.testing.assert_array_equal(*found, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -154,6 +160,6 @@ def test_a_bad_npz_is_refused_with_its_cause(tmp_path, changes, cause):
 def test_a_damaged_cache_is_rebuilt(tmp_path):
     source = DataSource(name="npz", size=9, path=str(write_dataset(tmp_path / "set.npz", seed=77)))
     data = open_dataset(source, tmp_path)
-    expected = np.array(data.load("x_train"))
-    (data.folder / "x_train.npy").write_bytes(b"")
-    np.testing.assert_array_equal(open_dataset(source, tmp_path).load("x_train"), expected)
+    expected = np.array(data.load("images"))
+    (data.folder / "images.npy").write_bytes(b"")
+    np.testing.assert_array_equal(open_dataset(source, tmp_path).load("images"), expected)

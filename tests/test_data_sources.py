@@ -17,11 +17,9 @@ import pytest
 from scipy.io import savemat
 from torchvision import datasets
 
-from ablate.data.arrays import read_npz
 from ablate.data.download import Download
 from ablate.data.prepare import prepare
 from ablate.data.sources import SOURCES
-from ablate.data.unpacked import read_columns
 
 LABELS = np.arange(12) % 10
 
@@ -121,9 +119,9 @@ def serve(tmp_path, monkeypatch):
 def test_fetch(ablate, serve, name, tmp_path):
     images = serve(name)
     assert ablate("data", "fetch", name, "data_dir=data").status == 0
-    arrays = read_npz(tmp_path / "data" / f"{name}.npz")
-    np.testing.assert_array_equal(arrays.x_train, images)
-    np.testing.assert_array_equal(arrays.y_test, LABELS)
+    arrays = np.load(tmp_path / "data" / f"{name}.npz")
+    np.testing.assert_array_equal(arrays["x_train"], images)
+    np.testing.assert_array_equal(arrays["y_test"], LABELS)
     assert f"ready: {len(images)} training" in ablate("data", "data_dir=data").out
 
 
@@ -176,29 +174,16 @@ def test_real_samples_from_a_folder_and_an_archive(
     for index, source in enumerate([folder, shutil.make_archive("copy", "zip", folder)]):
         ran = ablate("data", "prepare", name, source, f"data_dir={index}")
         assert ran.status == 0 and "not be comparable" in ran.out
-        found.append(read_npz(tmp_path / str(index) / f"{name}.npz"))
-    assert (found[0].x_train.shape, len(found[0].y_test)) == (train_shape, test_count)
-    np.testing.assert_equal(vars(found[0]), vars(found[1]))
+        found.append(dict(np.load(tmp_path / str(index) / f"{name}.npz")))
+    assert (found[0]["x_train"].shape, len(found[0]["y_test"])) == (train_shape, test_count)
+    np.testing.assert_equal(*found)
     assert "--force" in ablate("data", "prepare", name, folder, "data_dir=0").err
     if name == "hasyv2":
         whole = np.load(real_data / "hasyv2.npz")
-        np.testing.assert_array_equal(found[0].x_test[0, ..., 0], whole["x_test"][0])
-        np.testing.assert_array_equal(found[0].class_names, whole["class_names"])
+        np.testing.assert_array_equal(found[0]["x_test"][0, ..., 0], whole["x_test"][0])
+        np.testing.assert_array_equal(found[0]["class_names"], whole["class_names"])
 
 
 def test_a_real_download_that_broke_off(ablate, real_data):
     ran = ablate("data", "prepare", "svhn", real_data / "samples" / "svhn", "data_dir=data")
     assert ran.status == 2 and "TRUNCATED.mat is broken or incomplete" in ran.err
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Filename;ClassId\na.ppm;16\n",
-        "\ufeffFILENAME,classid\r\n\r\na.ppm, 16\r\n,\r\n",
-        'Ground truth\n\nClassId\tFilename\n16\t"a.ppm"\n',
-    ],
-)
-def test_listings_as_spreadsheets_save_them(tmp_path, text):
-    (tmp_path / "listing.csv").write_text(text, encoding="utf-8")
-    assert read_columns(tmp_path / "listing.csv", "filename", "classid") == [("a.ppm", "16")]

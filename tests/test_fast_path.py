@@ -35,7 +35,7 @@ def observe(job, fast_path):
         for parameter in run.classifier.parameters():  # or biases and slopes would all be 0
             parameter.add_(torch.randn(parameter.shape) * 0.1)
     run.start_epoch()
-    loss = run.loss(0)
+    loss = run.loss(0, *run.batch(0))
     loss.backward()
     gradients = {name: p.grad for name, p in run.classifier.named_parameters()}
     logits = run.classifier.eval()(torch.rand(9, 1, 8, 8))

@@ -44,6 +44,13 @@ MISTAKES = {
     "activation._target_=absent.Layer": "Cannot import",
     "dataset.size=2": "Raise dataset.size",
     "trainer=ddp batch_size=3": "each of the 2 devices two images",
+    "fold=0,1 until=decided": "cannot settle a verdict over folds",
+    "fold=7": "fold=7 is not among folds=5",
+    "fold=1,1": "each fold once",
+    "folds=3": "needs the folds to run",
+    "dataset.size=5000": "dataset.size=5000 is not valid",
+    "dataset=folder dataset.path=absent": "there is no folder",
+    "model=custom": "model._target_= is needed",
     "bias=native": "only to torchvision models",
     "experiment=table111": "Did you mean 'table11'?",
 }
@@ -53,6 +60,7 @@ MISTAKES = {
 def test_mistake(ablate, words, advice):
     given = words.split()
     base = [each for each in tiny() if each.split("=")[0] not in {w.split("=")[0] for w in given}]
+    base = [each for each in base if not ("model=custom" in given and each.startswith("model."))]
     ran = ablate.sweep(*base, *given, status=2)
     assert advice in ran.err
     assert len(ran.err.splitlines()) == 1

@@ -56,7 +56,7 @@ def test_one_seed_is_undecided(ablate, tmp_path):
 
 def test_missing_runs_and_other_parameter_counts_are_said(ablate, tmp_path):
     folder, store = write_sweep(tmp_path, SKILLS, seeds=4), Store(tmp_path / "store")
-    _, good, bad, _ = (variant.runs for variant in Manifest.read(folder).variants)
+    _, good, bad, _ = (variant.run_ids for variant in Manifest.read(folder).variants)
     write_run(store, "good", 0, 2.6, params=150)
     store.run(bad[0]).diverge("the loss became nan")
     shutil.rmtree(store.run(good[3]).folder)

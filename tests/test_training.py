@@ -154,7 +154,7 @@ def test_smoothing_trains_on_the_blend():
         run = run_of(tiny_job(*SMALL, *overrides))
         run.teacher_probs = teacher and teacher(run.splits["train"].labels)
         run.start_epoch()
-        return run.loss(0).item()
+        return run.loss(0, *run.batch(0)).item()
 
     def perfect(labels):
         return torch.eye(10)[labels]

@@ -5,6 +5,7 @@ defaults:
 dataset:
   name: asirra
   size: 128
+  crop: true
   channels: 3
   classes: 2
   views: 32

@@ -6,6 +6,7 @@ dataset:
   name: npz
   path: ???
   size: 32
+  crop: false
   views: 1
   max_epochs: 1000
   typical_epochs: 100

@@ -12,6 +12,8 @@ COMMANDS = {
     "clean": "preview, then delete, runs that are no longer needed",
     "summary": "show a model's layers, parameters, FLOPs and training memory",
     "data": "list, fetch and prepare data sets",
+    "predict": "label a folder of images with a run or an ensemble",
+    "export": "write a run or an ensemble as ONNX",
     "sync": "log a sweep's stored runs to W&B",
     "dashboard": "create a saved comparison view in W&B",
 }
@@ -19,7 +21,8 @@ MISTAKE, INTERRUPTED = 2, 130
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGTERM, signal.SIGINT):  # a shell may have left the second ignored
+        signal.signal(stop, signal.default_int_handler)
     sys.exit(run(sys.argv[1:]))
 
 

@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> None:
     sizes = {run.id: disk_use(run.folder) for run in runs}
     sweeps = []
     for folder, manifest in known_sweeps(store).items():
-        ids = [run_id for variant in manifest.variants for run_id in variant.runs.values()]
+        ids = [run_id for variant in manifest.variants for run_id in variant.run_ids]
         tally = _tally([statuses.get(run_id, "waiting") for run_id in ids])
         size = decimal(disk_use(folder) + sum(sizes.get(run_id, 0) for run_id in set(ids)))
         sweeps.append([str(folder), shlex.join(manifest.command), tally, size])

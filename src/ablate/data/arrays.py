@@ -1,60 +1,67 @@
-"""A data set's four arrays, and the `.npz` file that carries them."""
+"""The `.npz` file that carries a data set."""
 
 import zipfile
 import zlib
-from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
 from numpy import ndarray
 
+from ablate.data.collection import TEST, TRAIN, VAL, Collection, check_class_count
 from ablate.errors import UserError
 from ablate.files import atomic
 
-REQUIRED = ("x_train", "y_train", "x_test", "y_test")
+SUFFIXES = {"_train": TRAIN, "": TRAIN, "_val": VAL, "_valid": VAL, "_test": TEST}
+OTHER_NAMES = {"images": "x", "labels": "y", "group": "groups"}
 
 
-@dataclass(frozen=True)
-class Arrays:
-    """Images are uint8 (count, height, width, channels); labels count from 0."""
-
-    x_train: ndarray
-    y_train: ndarray
-    x_test: ndarray
-    y_test: ndarray
-    class_names: ndarray
-
-
-def write_npz(path: Path, arrays: Arrays) -> None:
+def write_npz(path: Path, data: Collection) -> None:
+    arrays = {"class_names": np.array(data.class_names)}
+    for suffix in ("_train", "_val", "_test"):
+        if (chosen := data.roles == SUFFIXES[suffix]).any():
+            arrays |= {f"x{suffix}": data.images[chosen], f"y{suffix}": data.labels[chosen]}
     with atomic(path) as file:
-        np.savez(file, **{field.name: getattr(arrays, field.name) for field in fields(arrays)})
+        np.savez(file, **arrays)  # type: ignore[arg-type]
 
 
-def read_npz(path: Path) -> Arrays:
+def read_npz(path: Path) -> Collection:
     try:
         with np.load(path) as file:
-            found = {name.lower(): file[name] for name in file.files}
+            found = {OTHER_NAMES.get(name.lower(), name.lower()): file[name] for name in file.files}
     except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(
             f"{path} is damaged, or is not an .npz file of plain arrays ({error})."
         ) from error
-    if missing := [name for name in REQUIRED if name not in found]:
-        raise UserError(f"{path} lacks {', '.join(missing)}. It holds: {', '.join(found)}.")
-    x_train, x_test = (_images(found[name], f"{name} in {path}") for name in ("x_train", "x_test"))
-    if x_train.shape[3] != x_test.shape[3]:
-        raise UserError(f"x_train and x_test in {path} differ in their number of channels.")
-    y_train = _labels(found["y_train"], len(x_train), f"y_train in {path}")
-    y_test = _labels(found["y_test"], len(x_test), f"y_test in {path}")
-    labels = np.concatenate([y_train, y_test])
-    names = found.get("class_names")
+    splits = [suffix for suffix in SUFFIXES if {f"x{suffix}", f"y{suffix}"} & set(found)]
+    if ("" in splits) == ("_train" in splits):
+        raise UserError(
+            f"{path} needs x_train and y_train, or x and y. It has: {', '.join(found)}."
+        )
+    needed = ["x", "y"] + ["groups"] * any(name.startswith("groups") for name in found)
+    if missing := [
+        name + suffix for name in needed for suffix in splits if name + suffix not in found
+    ]:
+        raise UserError(f"{path} lacks {', '.join(missing)}. It has: {', '.join(found)}.")
+    images = [_images(found.pop(f"x{suffix}"), f"x{suffix} in {path}") for suffix in splits]
+    if len({each.shape[1:] for each in images}) > 1:
+        raise UserError(f"The splits in {path} differ in image size or channels.")
+
+    def per_image(name: str) -> ndarray:
+        parts = zip(splits, images, strict=True)
+        return np.concatenate(
+            [_labels(found[name + s], len(x), f"{name}{s} in {path}") for s, x in parts]
+        )
+
+    labels, names = per_image("y"), found.get("class_names")
     if names is None or labels.dtype.kind != "i" or labels.min() < 0 or labels.max() >= len(names):
-        # One map for both splits, so that a class missing from one shifts no label.
-        names, labels = np.unique(labels, return_inverse=True)
-    if len(names) < 2:
-        raise UserError(f"{path} has only one class.")
-    return Arrays(
-        x_train, labels[: len(y_train)], x_test, labels[len(y_train) :], names.astype(str)
-    )
+        # One map for all splits, so that a class missing from one shifts no label.
+        values, numbers = np.unique(labels, return_inverse=True)
+        counts_from_one = names is not None and np.array_equal(values, np.arange(len(names)) + 1)
+        names, labels = names if names is not None and counts_from_one else values, numbers
+    check_class_count(len(names), path)
+    roles = np.repeat([SUFFIXES[suffix] for suffix in splits], [len(each) for each in images])
+    groups = per_image("groups") if "groups" in needed else None
+    return Collection(np.concatenate(images), labels, roles, names.astype(str).tolist(), groups)
 
 
 def _images(images: ndarray, where: str) -> ndarray:

@@ -1,12 +1,16 @@
 """Augments whole batches at once, on the device that holds them."""
 
 import math
+import random
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 from torch.nn import functional
 
 from ablate.data.colors import jitter_colors
+from ablate.errors import UserError
+from ablate.spec.base import Component
 from ablate.spec.run import Augmentation
 
 NONE = Augmentation()
@@ -55,7 +59,21 @@ def augment(images: Tensor, spec: Augmentation, generator: Generator) -> Tensor:
     if spec.noise:
         noise = torch.randn(pixels.shape, generator=generator, device=pixels.device)
         pixels = pixels.add_(noise, alpha=spec.noise).clamp_(0, 1)
-    return pixels
+    return _apply_custom(pixels, spec.custom, generator) if spec.custom else pixels
+
+
+def _apply_custom(pixels: Tensor, custom: Component, generator: Generator) -> Tensor:
+    """Image by image, as torchvision's transforms draw once per call, and from the run's stream."""
+    seed = int(torch.randint(2**31, (), generator=generator, device=pixels.device))
+    random.seed(seed)
+    np.random.seed(seed)
+    transform = custom.as_function()
+    with torch.random.fork_rng([pixels.device] if pixels.is_cuda else []):
+        torch.manual_seed(seed)
+        results = torch.stack([transform(image) for image in pixels])
+    if results.shape != pixels.shape:
+        raise UserError(f"{custom.target} must keep an image's shape, {tuple(pixels.shape[1:])}.")
+    return results
 
 
 def _sample_nearest(images: Tensor, down: Tensor, across: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Data sets at their input size, as files that all workers map into memory."""
 
 import hashlib
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,73 +11,130 @@ from filelock import FileLock
 from numpy import ndarray
 from PIL import Image
 
-from ablate.data.arrays import Arrays
-from ablate.files import atomic, read_json, write_json
+from ablate.data import leaks
+from ablate.data.collection import TEST, TRAIN, Collection
+from ablate.data.images import shape_image
+from ablate.data.splits import TEST_SHARE, Splits, hold_out, make_splits
+from ablate.files import read_json, write_json
 from ablate.paths import cache_dir
 from ablate.spec.identity import NUMERICS_VERSION, code_fingerprint, digest
-from ablate.spec.run import Dataset
+from ablate.spec.run import Dataset, RunSpec
 from ablate.spec.settings import DataSource
+
+BYTES_AT_A_TIME = 2**25
+
+Reader = Callable[[Path], Collection]
+"""It is given a folder for whatever it cannot hold in memory."""
 
 
 @dataclass(frozen=True)
 class CachedData:
     folder: Path
     dataset: Dataset
+    crop: bool
     train_count: int
     test_count: int
     test_digest: str
     """Of the test set before it was resized."""
+    test_was_given: bool
+    class_names: tuple[str, ...]
+    notices: tuple[str, ...]
 
-    def test_set(self, subset: int | None) -> str:
-        """Equal for runs that are scored on the same images."""
-        return f"{self.test_digest}/{min(subset or self.test_count, self.test_count)}"
+    def test_set(self, spec: RunSpec) -> str:
+        """Equal for runs that are scored on the same images, fold by fold."""
+        if spec.folds:
+            return f"{self.test_digest}/{spec.subset}/{spec.folds} folds"
+        return f"{self.test_digest}/{min(spec.subset or self.test_count, self.test_count)}"
 
     def load(self, name: str) -> ndarray:
         # Copy-on-write: shared like a read-only map, which torch would warn about.
         return np.load(self.folder / f"{name}.npy", mmap_mode="c")
 
+    def splits(self, spec: RunSpec) -> Splits:
+        labels, roles, groups = map(self.load, ("labels", "roles", "groups"))
+        return make_splits(spec, labels, roles, groups, self.test_was_given)
 
-def cached(source: DataSource, version: object, read: Callable[[], Arrays]) -> CachedData:
+
+def cached(source: DataSource, version: object, read: Reader) -> CachedData:
     """`read` is called only if this `version` of the source has not been cached."""
     root = cache_dir() / "arrays"
-    index = root / f"{digest([version, source.size, NUMERICS_VERSION, code_fingerprint()])}.json"
-    with FileLock(index.with_suffix(".lock")):
+    key = digest([version, source.plain(), NUMERICS_VERSION, code_fingerprint()])
+    with FileLock(root / f"{key}.lock"):
+        index = root / f"{key}.json"
         facts = read_json(index) if index.exists() else None
         if facts is None or facts["bytes"] != _size_on_disk(root / facts["dataset"]["digest"]):
-            write_json(index, facts := _write(read(), source.size, root))
-    dataset = Dataset(name=source.name, **facts["dataset"])
-    return CachedData(root / dataset.digest, dataset, **facts["splits"])
+            with tempfile.TemporaryDirectory(prefix=".partial-", dir=root) as scratch:
+                facts = _write(read(Path(scratch)), source, Path(scratch))
+            write_json(index, facts)
+    dataset, texts = Dataset(name=source.name, **facts["dataset"]), map(tuple, facts["texts"])
+    return CachedData(root / dataset.digest, dataset, source.crop, *facts["splits"], *texts)
 
 
 def _size_on_disk(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.glob("*.npy"))
 
 
-def _write(arrays: Arrays, size: int, root: Path) -> dict:
-    content = {
-        "x_train": resize(arrays.x_train, size),
-        "y_train": arrays.y_train.astype(np.int64),
-        "x_test": resize(arrays.x_test, size),
-        "y_test": arrays.y_test.astype(np.int64),
+def _write(data: Collection, source: DataSource, scratch: Path) -> dict:
+    images = _copy_at_size(data, source, scratch / "images.npy")
+    groups, roles, notices = np.arange(len(images)), data.roles.copy(), list(data.notices)
+    if source.path:  # a published data set keeps its published splits, whatever their faults
+        copies = data.fingerprints_of(np.arange(len(images)))
+        groups = leaks.inseparable(data, copies)
+        notices += leaks.findings(data, copies)
+    if not (test_was_given := bool((roles == TEST).any())):
+        train = np.flatnonzero(roles == TRAIN)
+        roles[train[hold_out(data.labels[train], groups[train], TEST_SHARE)]] = TEST
+    small: dict[str, ndarray] = {
+        "labels": data.labels.astype(np.int64),
+        "roles": roles.astype(np.int8),
+        "groups": groups,
     }
-    folder = root / _hash(*content.values())
-    for name, array in content.items():
-        with atomic(folder / f"{name}.npy") as file:
-            np.save(file, array)
+    folder = scratch.with_name(_hash(images, *small.values(), np.array(test_was_given)))
+    folder.mkdir(exist_ok=True)
+    for name, array in small.items():
+        np.save(scratch / f"{name}.npy", array)
+    for name in (*small, "images"):
+        (scratch / f"{name}.npy").replace(folder / f"{name}.npy")
+    test = np.flatnonzero(roles == TEST)
     return {
         "dataset": {
             "digest": folder.name,
-            "size": size,
-            "channels": arrays.x_train.shape[3],
-            "classes": len(arrays.class_names),
+            "size": source.size,
+            "channels": images.shape[3],
+            "classes": len(data.class_names),
         },
-        "splits": {
-            "train_count": len(arrays.y_train),
-            "test_count": len(arrays.y_test),
-            "test_digest": _hash(arrays.x_test, content["y_test"]),
-        },
+        "splits": [
+            len(roles) - len(test),
+            len(test),
+            _hash(small["labels"][test], data.fingerprints_of(test)),
+            test_was_given,
+        ],
+        "texts": [data.class_names, notices],
         "bytes": _size_on_disk(folder),
     }
+
+
+def _copy_at_size(data: Collection, source: DataSource, path: Path) -> ndarray:
+    rows = np.arange(len(data.images)) if data.rows is None else data.rows
+    shape = (len(rows), source.size, source.size, data.images.shape[3])
+    step = max(BYTES_AT_A_TIME // max(data.images[0].size, int(np.prod(shape[1:]))), 1)
+    # Written, not mapped: a full disk then gives an error and not a crash.
+    with path.open("wb") as file:
+        header = {"descr": "|u1", "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for start in range(0, len(rows), step):
+            file.write(_resize(data.images[rows[start : start + step]], source).tobytes())
+    return np.load(path, mmap_mode="r")
+
+
+def _resize(images: ndarray, source: DataSource) -> ndarray:
+    if images.shape[1:3] == (source.size, source.size):
+        return images
+    resized = np.empty((len(images), source.size, source.size, images.shape[3]), np.uint8)
+    for index, channel in np.ndindex(len(images), images.shape[3]):
+        plane = shape_image(Image.fromarray(images[index, :, :, channel]), source.size, source.crop)
+        resized[index, :, :, channel] = np.asarray(plane)
+    return resized
 
 
 def _hash(*arrays: ndarray) -> str:
@@ -85,15 +143,3 @@ def _hash(*arrays: ndarray) -> str:
         hasher.update(str(array.shape).encode())
         hasher.update(np.ascontiguousarray(array).data)
     return hasher.hexdigest()[:16]
-
-
-def resize(images: ndarray, size: int) -> ndarray:
-    """Bilinear, as the thesis enlarges MNIST."""
-    if images.shape[1:3] == (size, size):
-        return np.ascontiguousarray(images)
-    resized = np.empty((len(images), size, size, images.shape[3]), np.uint8)
-    for index, channel in np.ndindex(len(images), images.shape[3]):
-        plane = Image.fromarray(images[index, :, :, channel])
-        plane = plane.resize((size, size), Image.Resampling.BILINEAR)
-        resized[index, :, :, channel] = np.asarray(plane)
-    return resized

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ablate.data.arrays import Arrays, read_npz
+from ablate.data.arrays import read_npz
 from ablate.data.cache import CachedData, cached
+from ablate.data.collection import TRAIN, Collection
+from ablate.data.folders import list_folder
+from ablate.data.label_file import list_csv
 from ablate.data.prepare import prepare
-from ablate.data.splits import hold_out_test_set
 from ablate.errors import UserError
 from ablate.spec.settings import DataSource
 
@@ -16,10 +18,13 @@ from ablate.spec.settings import DataSource
 def open_dataset(source: DataSource, data_dir: Path) -> CachedData:
     if source.path is not None:
         path = Path(source.path).expanduser().absolute()
+        if source.name in ("folder", "csv"):
+            listing = list_folder(path) if source.name == "folder" else list_csv(path, source)
+            return cached(source, listing.version(), lambda scratch: listing.read(source, scratch))
         if not path.is_file():
             raise UserError(f"dataset.path: there is no file {path}.")
     elif source.name == "digits":
-        return cached(source, ["digits", version("scikit-learn")], _digits)
+        return cached(source, version("scikit-learn"), lambda _: _digits())
     else:
         path = data_dir / f"{source.name}.npz"
         if not path.exists():
@@ -27,14 +32,12 @@ def open_dataset(source: DataSource, data_dir: Path) -> CachedData:
     # The change time also notices a file that was replaced with its old size and date.
     stat = path.stat()
     stamp = [str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-    return cached(source, stamp, lambda: read_npz(path))
+    return cached(source, stamp, lambda _: read_npz(path))
 
 
-def _digits() -> Arrays:
+def _digits() -> Collection:
     from sklearn.datasets import load_digits
 
     digits = load_digits()
-    images, labels = np.rint(digits.images[..., None] * 255 / 16).astype(np.uint8), digits.target
-    test = hold_out_test_set(labels)
-    names = digits.target_names.astype(str)
-    return Arrays(images[~test], labels[~test], images[test], labels[test], names)
+    images = np.rint(digits.images[..., None] * 255 / 16).astype(np.uint8)
+    return Collection(images, digits.target, np.full(len(images), TRAIN), list("0123456789"))

@@ -7,7 +7,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from ablate.console import say
-from ablate.data.arrays import Arrays, read_npz, write_npz
+from ablate.data.arrays import read_npz, write_npz
+from ablate.data.collection import Collection
 from ablate.data.download import Unreachable
 from ablate.data.sources import SOURCES
 from ablate.data.unpacked import ARCHIVE_SUFFIXES, Unpacked
@@ -32,7 +33,7 @@ def prepare(name: str, data_dir: Path, own: list[Path] | None = None, force: boo
                 _from_own_files(name, own, data_dir) if own else _from_downloads(name, data_dir)
             )
             write_npz(target, arrays)
-            say(f"Prepared {target}: {len(arrays.y_train):,} + {len(arrays.y_test):,} images.")
+            say(f"Prepared {target}: {len(arrays.labels):,} images.")
     return target
 
 
@@ -47,7 +48,7 @@ def shortfall(name: str, train_count: int, test_count: int) -> str:
     )
 
 
-def _from_downloads(name: str, data_dir: Path) -> Arrays:
+def _from_downloads(name: str, data_dir: Path) -> Collection:
     downloads = SOURCES[name].downloads
     try:
         files = [download.fetch(data_dir) for download in downloads]
@@ -60,12 +61,12 @@ def _from_downloads(name: str, data_dir: Path) -> Arrays:
             f"  run `ablate data prepare {name} PATH` on a copy that you have"
         ) from error
     arrays = _read(name, files, data_dir)
-    if lack := shortfall(name, len(arrays.y_train), len(arrays.y_test)):
+    if lack := shortfall(name, *arrays.counts):
         raise UserError(f"The download is incomplete: {lack}.")
     return arrays
 
 
-def _from_own_files(name: str, paths: list[Path], data_dir: Path) -> Arrays:
+def _from_own_files(name: str, paths: list[Path], data_dir: Path) -> Collection:
     for path in paths:
         if not path.exists():
             raise UserError(f"There is no file or folder {path}.")
@@ -73,7 +74,7 @@ def _from_own_files(name: str, paths: list[Path], data_dir: Path) -> Arrays:
         arrays = read_npz(paths[0])
     else:
         arrays = _read(name, [each for path in paths for each in _originals(name, path)], data_dir)
-    if lack := shortfall(name, len(arrays.y_train), len(arrays.y_test)):
+    if lack := shortfall(name, *arrays.counts):
         say(f"{lack}, so its results will not be comparable with published ones.", "yellow")
     return arrays
 
@@ -85,7 +86,7 @@ def _originals(name: str, path: Path) -> list[Path]:
     return archives if usable else [path.absolute()]
 
 
-def _read(name: str, paths: list[Path], data_dir: Path) -> Arrays:
+def _read(name: str, paths: list[Path], data_dir: Path) -> Collection:
     # Beside the target, since the system's temporary folder is often too small.
     with tempfile.TemporaryDirectory(prefix=".unpacked-", dir=data_dir) as scratch:
         return SOURCES[name].read(Unpacked(paths, Path(scratch)))

@@ -9,10 +9,11 @@ import numpy as np
 from numpy import ndarray
 
 from ablate.console import say
-from ablate.data.arrays import Arrays
-from ablate.data.images import crop_centre, decode, decode_all, name_unread, only_images
-from ablate.data.splits import hold_out_test_set
-from ablate.data.unpacked import Unpacked, read_columns
+from ablate.data.collection import TEST, TRAIN, Collection
+from ablate.data.images import LANCZOS, decode, decode_all, is_image, name_unread
+from ablate.data.sheets import read_columns
+from ablate.data.splits import TEST_SHARE, hold_out
+from ablate.data.unpacked import Unpacked
 from ablate.errors import UserError
 
 Split = tuple[ndarray, ndarray]
@@ -20,15 +21,15 @@ Split = tuple[ndarray, ndarray]
 STL10_CLASSES = "airplane bird car cat deer dog horse monkey ship truck"
 
 
-def read_cifar10(files: Unpacked) -> Arrays:
+def read_cifar10(files: Unpacked) -> Collection:
     return _cifar(files, "CIFAR10", "cifar-10-batches-py")
 
 
-def read_cifar100(files: Unpacked) -> Arrays:
+def read_cifar100(files: Unpacked) -> Collection:
     return _cifar(files, "CIFAR100", "cifar-100-python")
 
 
-def _cifar(files: Unpacked, class_name: str, folder: str) -> Arrays:
+def _cifar(files: Unpacked, class_name: str, folder: str) -> Collection:
     if not (batches := files.matching(f"{folder}/*")):
         return _class_folders(files, folder)
     from torchvision import datasets  # takes seconds
@@ -43,8 +44,8 @@ def _cifar(files: Unpacked, class_name: str, folder: str) -> Arrays:
     return _join((train.data, train.targets), (test.data, test.targets), train.classes)
 
 
-def _class_folders(files: Unpacked, alternative: str) -> Arrays:
-    train, test = (only_images(files.matching(f"{split}/*/*")) for split in ("train", "test"))
+def _class_folders(files: Unpacked, alternative: str) -> Collection:
+    train, test = (_images(files.matching(f"{split}/*/*")) for split in ("train", "test"))
     if not (train and test):
         raise UserError(
             f"{files.description} has neither {alternative}, nor train and test folders of classes."
@@ -52,12 +53,12 @@ def _class_folders(files: Unpacked, alternative: str) -> Arrays:
     names = sorted({path.parent.name for path in train + test})
 
     def split(paths: list[Path]) -> Split:
-        return decode_all(paths, "RGB", 32), np.array([names.index(p.parent.name) for p in paths])
+        return decode_all(paths, 32), np.array([names.index(p.parent.name) for p in paths])
 
     return _join(split(train), split(test), names)
 
 
-def read_mnist(files: Unpacked) -> Arrays:
+def read_mnist(files: Unpacked) -> Collection:
     def split(prefix: str) -> Split:
         images = _raw(files.one(f"{prefix}-images?idx3-ubyte*"), (28, 28, 1), header=16)
         return images, _raw(files.one(f"{prefix}-labels?idx1-ubyte*"), (), header=8)
@@ -65,7 +66,7 @@ def read_mnist(files: Unpacked) -> Arrays:
     return _join(split("train"), split("t10k"), range(10))
 
 
-def read_stl10(files: Unpacked) -> Arrays:
+def read_stl10(files: Unpacked) -> Collection:
     def split(name: str) -> Split:
         # Stored column by column, with labels from 1.
         images = _raw(files.one(f"{name}_x.bin"), (3, 96, 96)).transpose(0, 3, 2, 1)
@@ -74,7 +75,7 @@ def read_stl10(files: Unpacked) -> Arrays:
     return _join(split("train"), split("test"), STL10_CLASSES.split())
 
 
-def read_svhn(files: Unpacked) -> Arrays:
+def read_svhn(files: Unpacked) -> Collection:
     from scipy.io import loadmat, matlab
 
     def split(name: str) -> Split:
@@ -99,54 +100,63 @@ def read_svhn(files: Unpacked) -> Arrays:
     return _join(merged, test, range(10))
 
 
-def read_hasyv2(files: Unpacked) -> Arrays:
-    symbols = read_columns(files.one("symbols.csv"), "symbol_id", "latex")
+def read_hasyv2(files: Unpacked) -> Collection:
+    symbols = _rows(files.one("symbols.csv"), "symbol_id", "latex")
     label_of = {symbol: label for label, (symbol, _) in enumerate(symbols)}
     folder = files.one("hasy-data/*.png").parent
 
     def split(name: str) -> Split:
         listing = files.one(f"fold-1/{name}.csv")
-        rows = read_columns(listing, "path", "symbol_id")
+        rows = _rows(listing, "path", "symbol_id")
         paths = [folder / _file_name(path) for path, _ in rows]
-        return decode_all(paths, "L", 32), _labels([row[1] for row in rows], label_of, listing)
+        return decode_all(paths, 32)[..., :1], _labels([row[1] for row in rows], label_of, listing)
 
     return _join(split("train"), split("test"), [latex for _, latex in symbols])
 
 
-def read_gtsrb(files: Unpacked) -> Arrays:
+def read_gtsrb(files: Unpacked) -> Collection:
     # torchvision's own training archive, in `Training`, lacks a third of the images.
-    train = only_images(files.matching("final_training/images/*/*"))
+    train = _images(files.matching("final_training/images/*/*"))
     if not train:
         raise UserError(
             f"There is no Final_Training/Images in {files.description}. "
             "It comes from GTSRB_Final_Training_Images.zip."
         )
     listing, label_of = files.one("gt-final_test.csv"), {str(label): label for label in range(43)}
-    rows = read_columns(listing, "filename", "classid")
+    rows = _rows(listing, "filename", "classid")
     folder = files.one("final_test/images/*.ppm").parent
     test = [folder / _file_name(name) for name, _ in rows]
     train_labels = _labels([path.parent.name for path in train], label_of, train[0].parents[1])
     return _join(
-        (decode_all(train, "RGB", 32), train_labels),
-        (decode_all(test, "RGB", 32), _labels([label for _, label in rows], label_of, listing)),
+        (decode_all(train, 32, LANCZOS), train_labels),
+        (decode_all(test, 32, LANCZOS), _labels([label for _, label in rows], label_of, listing)),
         range(43),
     )
 
 
-def read_asirra(files: Unpacked) -> Arrays:
+def read_asirra(files: Unpacked) -> Collection:
     # Microsoft's layout or Kaggle's, never both: they hold the same images, which would leak.
     for pattern in ("{}/*", "{}.*.*"):
-        cats, dogs = (only_images(files.matching(pattern.format(name))) for name in ("cat", "dog"))
+        cats, dogs = (_images(files.matching(pattern.format(name))) for name in ("cat", "dog"))
         if cats and dogs:
             break
     else:
         raise UserError(f"{files.description} has neither Cat and Dog folders nor cat.0.jpg etc.")
-    images, readable = decode(cats + dogs, "RGB", 128, crop_centre)
-    if not readable.all():  # as two of the original's are not
+    images, fingerprints = decode(cats + dogs, 128, crop=True)
+    if not (readable := fingerprints != 0).all():  # as two of the original's are not
         say(f"Leaving out unreadable images: {name_unread(cats + dogs, readable)}", "yellow")
     images, labels = images[readable], np.repeat([0, 1], [len(cats), len(dogs)])[readable]
-    test = hold_out_test_set(labels)
+    test = hold_out(labels, np.arange(len(labels)), TEST_SHARE)
     return _join((images[~test], labels[~test]), (images[test], labels[test]), ["cat", "dog"])
+
+
+def _images(paths: list[Path]) -> list[Path]:
+    return list(filter(is_image, paths))
+
+
+def _rows(path: Path, *headers: str) -> list[tuple[str, ...]]:
+    columns = read_columns(path, [[header] for header in headers])
+    return list(zip(*(column or [] for column in columns), strict=True))
 
 
 def _file_name(path: str) -> str:
@@ -168,11 +178,12 @@ def _raw(path: Path, shape: tuple[int, ...], header: int = 0) -> ndarray:
         raise UserError(f"{path} is broken or incomplete ({error}).") from error
 
 
-def _join(train: Split, test: Split, names: Sequence[object]) -> Arrays:
+def _join(train: Split, test: Split, names: Sequence[object]) -> Collection:
     for name, (images, labels) in (("training", train), ("test", test)):
         if len(images) != len(labels) or not len(images):
             raise UserError(f"The {name} set has {len(images)} images and {len(labels)} labels.")
         if min(labels) < 0 or max(labels) >= len(names):
             raise UserError(f"The {name} set has labels beyond its {len(names)} classes.")
-    y_train, y_test = (np.asarray(labels, np.int64) for _, labels in (train, test))
-    return Arrays(train[0], y_train, test[0], y_test, np.array([str(name) for name in names]))
+    images, labels = (np.concatenate(pair) for pair in zip(train, test, strict=True))
+    roles = np.repeat([TRAIN, TEST], [len(train[1]), len(test[1])])
+    return Collection(images, labels.astype(np.int64), roles, [str(name) for name in names])

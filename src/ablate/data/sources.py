@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ablate.data import readers
-from ablate.data.arrays import Arrays
+from ablate.data.collection import Collection
 from ablate.data.download import Download
 from ablate.data.unpacked import Unpacked
 
@@ -16,7 +16,7 @@ ASIRRA = "https://download.microsoft.com/download/3/E/1/3E1C3F21-ECDB-4869-8368-
 
 @dataclass(frozen=True)
 class Source:
-    read: Callable[[Unpacked], Arrays]
+    read: Callable[[Unpacked], Collection]
     train_count: int
     test_count: int
     downloads: list[Download]

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
+from ablate.data.collection import TEST, VAL
+from ablate.errors import UserError
 from ablate.spec.run import RunSpec
 
 SPLIT_SEED = 42
@@ -15,30 +17,49 @@ TEST_SHARE = 0.33
 
 @dataclass(frozen=True)
 class Splits:
-    """`train` and `val` index the data set's training arrays, and `test` its test arrays."""
-
     train: ndarray
     val: ndarray
     test: ndarray
 
 
-def make_splits(spec: RunSpec, y_train: ndarray, y_test: ndarray) -> Splits:
-    pool = stratified_sample(y_train, spec.subset)
-    val = pool[:0]
+def make_splits(
+    spec: RunSpec, labels: ndarray, roles: ndarray, groups: ndarray, test_was_given: bool
+) -> Splits:
+    pool, test = np.flatnonzero(roles != TEST), np.flatnonzero(roles == TEST)
+    if spec.folds:
+        # A test set that somebody has set apart stays apart.
+        rows = pool if test_was_given else np.arange(len(labels))
+        in_fold = deal_folds(labels[rows], groups[rows], spec.folds) == spec.fold
+        pool, test = rows[~in_fold], rows[in_fold]
+    pool, test = (rows[stratified_sample(labels[rows], spec.subset)] for rows in (pool, test))
+    is_val = np.zeros(len(pool), bool)
     if spec.validation == "held_out":
-        val = pool[stratified_sample(y_train[pool], math.ceil(len(pool) * VALIDATION_SHARE))]
-    train = np.setdiff1d(pool, val)
-    train = train[stratified_sample(y_train[train], spec.train_size)]
-    return Splits(train, val, stratified_sample(y_test, spec.subset))
+        is_val = roles[pool] == VAL
+        if not is_val.any():
+            is_val = hold_out(labels[pool], groups[pool], VALIDATION_SHARE)
+    train = pool[~is_val]
+    return Splits(train[stratified_sample(labels[train], spec.train_size)], pool[is_val], test)
 
 
-def hold_out_test_set(labels: ndarray) -> ndarray:
-    """A mask of the thesis's 33% test images, for data that comes without a test set."""
-    chosen = stratified_sample(labels, math.ceil(len(labels) * TEST_SHARE))
-    return np.isin(np.arange(len(labels)), chosen)
+def hold_out(labels: ndarray, groups: ndarray, share: float) -> ndarray:
+    """A mask of that share of the groups. A group counts for the class of its first image."""
+    names, first = np.unique(groups, return_index=True)
+    if len(names) < 2:
+        raise UserError("There are too few distinct images or groups to split.")
+    chosen = stratified_sample(labels[first], math.ceil(len(names) * share), leave_one=True)
+    return np.isin(groups, names[chosen])
 
 
-def stratified_sample(labels: ndarray, count: int | None) -> ndarray:
+def deal_folds(labels: ndarray, groups: ndarray, folds: int) -> ndarray:
+    """Each image's fold. Groups are dealt out like cards, one class after the other."""
+    _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
+    if len(first) < folds:
+        raise UserError(f"folds={folds} needs as many distinct images or groups, not {len(first)}.")
+    order = np.lexsort((np.random.RandomState(SPLIT_SEED).permutation(len(first)), labels[first]))
+    return (np.argsort(order) % folds)[inverse]
+
+
+def stratified_sample(labels: ndarray, count: int | None, leave_one: bool = False) -> ndarray:
     """Sorted indices in which each class has its share, to within one image.
 
     scikit-learn's splitters refuse classes of one image, and fewer images than classes.
@@ -49,8 +70,9 @@ def stratified_sample(labels: ndarray, count: int | None) -> ndarray:
     random = np.random.RandomState(SPLIT_SEED)
     sizes = np.bincount(labels)
     quotas, remainders = np.divmod(sizes * count, len(labels))
-    by_remainder = np.lexsort((random.permutation(len(sizes)), -remainders))
-    quotas[by_remainder[: count - quotas.sum()]] += 1
+    last_resort = (quotas + 1 >= sizes) & leave_one
+    by_claim = np.lexsort((random.permutation(len(sizes)), -remainders, last_resort, sizes == 0))
+    quotas[by_claim[: count - quotas.sum()]] += 1
     by_class = np.lexsort((random.permutation(len(labels)), labels))
     rank_in_class = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     return np.sort(by_class[rank_in_class < np.repeat(quotas, sizes)])

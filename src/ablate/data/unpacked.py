@@ -1,13 +1,11 @@
 """The files of a data set as it is distributed, wherever they lie in folders and archives."""
 
-import csv
-import os
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 
+from ablate.data.folders import visible_files
 from ablate.errors import UserError
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
@@ -22,7 +20,7 @@ class Unpacked:
         for index, source in enumerate(sources):
             if source.name.lower().endswith(ARCHIVE_SUFFIXES) and source.is_file():
                 source = _extract(source, scratch / str(index))
-            self.files += sorted(_walk(source)) if source.is_dir() else [source]
+            self.files += map(Path, visible_files(str(source))) if source.is_dir() else [source]
 
     def matching(self, pattern: str) -> list[Path]:
         """By the end of the path, in any letter case."""
@@ -33,28 +31,6 @@ class Unpacked:
             raise UserError(f"There is no {pattern} in {self.description}.")
         # Copies in other places, or a compressed twin, hold the same.
         return min(found, key=lambda path: len(str(path)))
-
-
-def read_columns(path: Path, *names: str) -> list[tuple[str, ...]]:
-    """The named columns of a CSV file, also after a spreadsheet has saved it again."""
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    for separator in ",;\t":
-        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator)]
-        for start, row in enumerate(rows):
-            header = [cell.lower() for cell in row]
-            if set(names) <= set(header):
-                places = [header.index(name) for name in names]
-                body = [row for row in rows[start + 1 :] if any(row)]
-                if short := [row for row in body if len(row) <= max(places)]:
-                    raise UserError(f"{path} has an incomplete row: {separator.join(short[0])}")
-                return [tuple(row[place] for place in places) for row in body]
-    raise UserError(f"{path} has no header with the columns {', '.join(names)}, in UTF-8.")
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        yield from (Path(parent, name) for name in names if not name.startswith("."))
 
 
 def _extract(archive: Path, folder: Path) -> Path:

@@ -4,8 +4,9 @@ from torch import nn
 
 from ablate.errors import UserError
 from ablate.models.chain import Chain
+from ablate.models.custom import add_custom_model
 from ablate.models.staged import add_staged_model
-from ablate.spec.network import StagedModel
+from ablate.spec.network import CustomModel, StagedModel
 from ablate.spec.run import RunSpec
 
 
@@ -17,13 +18,16 @@ def build_network(spec: RunSpec) -> nn.Sequential:
         chain.transform_colors(spec.color_transform)
     if isinstance(spec.model, StagedModel):
         add_staged_model(chain, spec.model, data.classes)
+    elif isinstance(spec.model, CustomModel):
+        add_custom_model(chain, spec.model, data.classes)
     else:
         # Importing torchvision takes a second that staged models need not spend.
         from ablate.models.zoo import add_torchvision_model
 
         add_torchvision_model(chain, spec.model, data.classes)
     network = chain.layers.train()
-    if spec.dropout not in ("native", 0) and not _layers(network, nn.Dropout):
+    drops_out = isinstance(spec.model, CustomModel) or _layers(network, nn.Dropout)
+    if spec.dropout not in ("native", 0) and not drops_out:
         raise UserError(f"dropout={spec.dropout} cannot apply: this model has no dropout layer.")
     if spec.init != "native":
         for layer in _layers(network, nn.Conv2d, nn.Linear):

@@ -22,7 +22,7 @@ DESIGN_SIZE = 32
 def add_staged_model(chain: Chain, model: StagedModel, classes: int) -> None:
     for group in NetworkSpec.model_fields:
         if getattr(chain.spec, group) == "native":
-            raise UserError(f"{group}=native applies only to torchvision models.")
+            raise UserError(f"{group}=native applies only to torchvision models and your own.")
     scale = 1
     while model.larger_input_filters and chain.shape[1] >= 2 * DESIGN_SIZE:
         _add_stage(chain, ConvStage(filters=model.larger_input_filters), scale)

@@ -37,6 +37,19 @@ def load_ensemble(members: list[StoredRun], tokens: list[str]) -> Ensemble:
     return ensemble
 
 
+def join_folds(folds: list[Ensemble]) -> Ensemble:
+    """Each test image is judged by the ensemble of its own fold, which never trained on it."""
+    if len(folds) == 1:
+        return folds[0]
+    size, images = min(len(fold.by_size) for fold in folds), [len(fold.hits) for fold in folds]
+    return Ensemble(
+        np.concatenate([fold.hits for fold in folds]),
+        np.concatenate([fold.share_right for fold in folds]),
+        np.average([fold.by_size[:size] for fold in folds], 0, images),
+        np.asarray(np.mean([fold.train_acc for fold in folds])),
+    )
+
+
 def _compute(members: list[StoredRun]) -> Ensemble:
     tests, total = [], np.empty(0)
     for run in members:

@@ -121,11 +121,11 @@ def _curves(rows: list[Row]) -> Iterator[Figure]:
 
 
 def _ensemble_sizes(rows: list[Row]) -> Iterator[Figure]:
-    if max(len(row.done) for row in rows) > 1:
+    if any(len(row.done) > len(row.by_fold) for row in rows):
         figure, axes = _canvas(rows, "Models in the ensemble", "Test accuracy (%)")
         for row, style in zip(rows, _styles(rows), strict=False):
             assert row.ensemble_by_size is not None
-            axes.plot(np.arange(len(row.done)) + 1, row.ensemble_by_size * 100, **style)
+            axes.plot(np.arange(len(row.ensemble_by_size)) + 1, row.ensemble_by_size * 100, **style)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         yield _with_legend(figure, axes)
 

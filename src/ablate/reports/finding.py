@@ -26,7 +26,7 @@ def _about(reference: Row, others: list[Row], results: Results) -> list[str]:
     if not reference.done:
         return [f"{name} has no finished run, so nothing is compared with it."]
     score = cell(results.metric, reference.summary) + ("%" if results.in_points else "")
-    seeds = count(len(reference.done), "seed")
+    seeds = count(len(reference.done), "run" if results.over_folds else "seed")
     reaches = f"has a test {results.metric_name} of {score} over {seeds}."
     if not others:
         return [f"{name} {reaches}"]
@@ -68,8 +68,10 @@ def _listed(rows: list[Row], results: Results) -> str:
 def _remark(verdict: str, rows: list[Row]) -> str:
     if verdict == "undecided":
         needed = [r.summary["seeds_needed"] for r in rows if not math.isnan(r.summary["ci_low"])]
+        if all(map(math.isnan, needed)) and needed:
+            return ""  # over folds, more seeds would not help
         if not needed:
-            return ": a verdict needs at least two finished seeds on each side"
+            return ": a verdict needs at least two finished seeds, or folds, on each side"
         span = "–".join(dict.fromkeys(f"{each:,.0f}" for each in (min(needed), max(needed))))
         return f"; about {span} seeds would probably settle {'it' if len(rows) == 1 else 'them'}"
     if any(row.summary["runs_lost"] for row in rows):

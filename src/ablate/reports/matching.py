@@ -5,7 +5,7 @@ from typing import Any
 from ablate.errors import UserError, nearest
 from ablate.spec.validation import label, same_label
 from ablate.store.store import Store
-from ablate.store.sweep import DATA_KEYS, Variant
+from ablate.store.sweep import DATA_KEYS, Member, Variant
 
 
 def matching_variants(
@@ -19,17 +19,18 @@ def matching_variants(
     for key in set(wanted) - known:
         raise UserError(f"No stored run has the key '{key}'. {nearest(key, known)}")
     ranked = sorted(
-        (ranks, config["spec"]["seed"], run_id)
+        (ranks, config["spec"]["seed"], config["spec"].get("fold", 0), run_id)
         for run_id, config in configs.items()
         if (ranks := _ranks(config["choices"], wanted)) is not None
     )
     if not ranked:
         raise UserError(f"None of the {len(configs)} runs in {store.folder} matches.")
     # By the whole spec, so that runs which differ in an unnamed key never share a row.
-    runs: dict[str, dict[int, str]] = {}
+    runs: dict[str, list[Member]] = {}
     firsts: dict[str, dict[str, Any]] = {}
-    for _, seed, run_id in ranked:
-        runs.setdefault(configs[run_id]["variant"], {})[seed] = run_id
+    for _, seed, _, run_id in ranked:
+        member = Member(id=run_id, seed=seed, fold=configs[run_id]["spec"].get("fold"))
+        runs.setdefault(configs[run_id]["variant"], []).append(member)
         firsts.setdefault(configs[run_id]["variant"], configs[run_id])
     labels = {
         variant: {key: label(config["choices"].get(key)) for key in known}
@@ -38,7 +39,7 @@ def matching_variants(
     keys = [
         key
         for key in dict.fromkeys([*wanted, *sorted(known)])
-        if key != "seed"
+        if key not in ("seed", "fold")
         and (len(wanted.get(key, [])) > 1 or len({each[key] for each in labels.values()}) > 1)
     ]
     if len({tuple(each[key] for key in keys) for each in labels.values()}) < len(labels):
@@ -49,6 +50,7 @@ def matching_variants(
             labels={key: labels[variant][key] for key in keys},
             id=variant,
             runs=runs[variant],
+            folds=config["spec"].get("folds"),
             data=config["test_set"],
             is_default=all(
                 same_label(labels[variant][key], label(defaults.get(key)))
@@ -67,5 +69,5 @@ def _ranks(choices: dict[str, Any], wanted: dict[str, list[str]]) -> list[int] |
         fits = [same_label(label(choices.get(key)), value) for value in values]
         if not any(fits):
             return None
-        ranks.append(0 if key == "seed" else fits.index(True))
+        ranks.append(0 if key in ("seed", "fold") else fits.index(True))
     return ranks

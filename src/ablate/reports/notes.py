@@ -17,9 +17,23 @@ def not_comparable(departures: list[str]) -> str:
     return f"Not comparable with the published figures: {changes}." if departures else ""
 
 
+def identical_rows(results: Results) -> str:
+    """Variants that differ in their specs, but not in one bit of their results."""
+    first_with: dict[bytes, Row] = {}
+    for row in (row for row in results.rows if row.done):
+        losses = row.values("test_log_loss").tobytes() + row.values("train_log_loss").tobytes()
+        if (first := first_with.setdefault(losses, row)).variant.id != row.variant.id:
+            return (
+                f"{first.variant.name} and {row.variant.name} gave identical results, so what they "
+                "differ in had no effect."
+            )
+    return ""
+
+
 def result_notes(results: Results) -> list[str]:
+    repeats = "folds and seeds" if results.over_folds else "seeds"
     notes = [
-        "Accuracy in percent: mean ± sample standard deviation over seeds, and their ensemble."
+        f"Accuracy in percent: mean ± sample standard deviation over {repeats}, and ensembles."
     ]
     for row in results.rows:
         missing = Counter(seed.outcome.status for seed in row.seeds)
@@ -41,6 +55,8 @@ def result_notes(results: Results) -> list[str]:
         notes.append("Only variants with the same test images are compared.")
     if len({each.get("code") for each in _provenances(results)}) > 1:
         notes.append("These runs were made by more than one version of the training code.")
+    configs = (row.done[0].stored.config() for row in results.rows if row.done)
+    notes += dict.fromkeys(notice for config in configs for notice in config["notices"])
     return notes + _marks(results)
 
 
@@ -54,14 +70,21 @@ def method_notes(results: Results) -> list[str]:
         if results.in_points
         else f"{analysis.margin / 100:g}"
     )
+    test = "Welch's t-test, calibrated for few seeds"
+    scope = "seeds on this test set, not about other data"
+    if results.over_folds:
+        test = (
+            "Nadeau and Bengio's t-test over folds, which allows for their shared training images,"
+        )
+        scope = "training on this much data of this kind"
     notes = [
-        f"Verdicts on test {results.metric_name}: Welch's t-test, calibrated for few seeds and "
+        f"Verdicts on test {results.metric_name}: {test} and "
         f"Bonferroni-corrected for {corrections}, so that all intervals hold together with "
         f"{100 * (1 - analysis.alpha):g}% confidence. Equivalent means within ±{margin}.",
-        "A verdict is about seeds on this test set, not about other data. The ensembles' interval "
+        f"A verdict is about {scope}. The ensembles' interval "
         "comes from resampling the test images.",
     ]
-    if any(row.summary["verdict"] == "undecided" for row in results.compared):
+    if any(row.summary["seeds_needed"] > 0 for row in results.compared):
         notes.append(
             "Seeds needed: in all, for each side, for an 80% chance of a verdict if the observed "
             "difference and spreads are the true ones."

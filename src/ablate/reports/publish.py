@@ -9,6 +9,7 @@ from ablate.files import write_bytes, write_text
 from ablate.reports.finding import finding
 from ablate.reports.html import page
 from ablate.reports.render import latex, markdown, print_table
+from ablate.reports.results import Results
 from ablate.reports.spreadsheets import run_lines, summary_lines, write_csv
 from ablate.reports.summarise import summarise
 from ablate.reports.sweep_tables import sweep_tables
@@ -16,8 +17,7 @@ from ablate.reports.table import Table
 from ablate.store.sweep import Manifest
 
 
-def publish(manifest: Manifest, folder: Path) -> bool:
-    """Whether every run is done."""
+def publish(manifest: Manifest, folder: Path) -> Results:
     results = summarise(manifest)
     tables, sentences = sweep_tables(results), finding(results)
     write_csv(folder / "runs.csv", run_lines(results))
@@ -45,7 +45,7 @@ def publish(manifest: Manifest, folder: Path) -> bool:
     )
     write_text(folder / "report.html", content)
     say(f"Report: {folder / 'report.html'}")
-    return results.complete
+    return results
 
 
 def write_tables(tables: Sequence[Table], folder: Path) -> None:

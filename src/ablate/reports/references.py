@@ -10,7 +10,7 @@ def choose_references(variants: list[Variant], named: str | None) -> list[int]:
     blocks: dict[str, list[int]] = {}
     for index, variant in enumerate(variants):
         blocks.setdefault(variant.data, []).append(index)
-    wanted = {index for index, variant in enumerate(variants) if named and _is(variant, named)}
+    wanted = {index for index, variant in enumerate(variants) if named and is_named(variant, named)}
     if named and not wanted:
         names = ["/".join(variant.labels.values()) for variant in variants]
         raise UserError(f"reference={named} is not in this sweep. {nearest(named, names)}")
@@ -27,7 +27,7 @@ def choose_references(variants: list[Variant], named: str | None) -> list[int]:
     return [chosen[variant.data] for variant in variants]
 
 
-def _is(variant: Variant, named: str) -> bool:
+def is_named(variant: Variant, named: str) -> bool:
     """`relu`, `relu/64` in the order of the keys, or `activation=relu,batch_size=64`."""
     if named == "/".join(variant.labels.values()):
         return True

@@ -25,6 +25,7 @@ METRIC_NAMES = {
 @dataclass(frozen=True)
 class Seed:
     seed: int
+    fold: int | None
     stored: StoredRun
     outcome: Outcome
 
@@ -47,6 +48,13 @@ class Row:
     def is_compared(self) -> bool:
         return self.reference is not None and self.reference.variant.id != self.variant.id
 
+    @property
+    def by_fold(self) -> dict[int | None, list[Seed]]:
+        folds: dict[int | None, list[Seed]] = {}
+        for seed in sorted(self.done, key=lambda seed: seed.fold or 0):
+            folds.setdefault(seed.fold, []).append(seed)
+        return folds
+
     def values(self, field: str) -> ndarray:
         results = (seed.outcome.result for seed in self.done)
         return np.array([result[field] for result in results if field in result], float)
@@ -59,14 +67,15 @@ class Results:
         store = Store.at(manifest.store)
         self.rows = []
         for variant in manifest.variants:
-            runs = {seed: store.run(run_id) for seed, run_id in variant.runs.items()}
-            seeds = [Seed(seed, run, run.outcome()) for seed, run in runs.items()]
+            runs = [(member, store.run(member.id)) for member in variant.runs]
+            seeds = [Seed(member.seed, member.fold, run, run.outcome()) for member, run in runs]
             self.rows.append(Row(variant, seeds, {}))
         references = choose_references(manifest.variants, self.analysis.reference)
         for row, index in zip(self.rows, references, strict=True):
             row.reference = None if self.rows[index] is row else self.rows[index]
         self.compared = [row for row in self.rows if row.is_compared]
         self.alpha = corrected(self.analysis.alpha, len(self.compared), len(manifest.looks))
+        self.over_folds = len({seed.fold for row in self.rows for seed in row.seeds} - {None}) > 1
         self.metric = f"test_{self.analysis.metric}"
         self.metric_name = METRIC_NAMES[self.analysis.metric]
         self.in_points = self.analysis.metric != "log_loss"

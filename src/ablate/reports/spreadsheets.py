@@ -22,6 +22,7 @@ def run_lines(results: Results) -> list[dict[str, Any]]:
         {
             **row.variant.labels,
             "seed": seed.seed,
+            **({} if seed.fold is None else {"fold": seed.fold}),
             "run_id": seed.stored.id,
             "status": seed.outcome.status,
             **{name: seed.outcome.result.get(name) for name in RUN_FIGURES},

@@ -5,14 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 from numpy import ndarray
 
 from ablate import machine
-from ablate.reports.ensembles import Ensemble, load_ensemble
+from ablate.reports.ensembles import Ensemble, join_folds, load_ensemble
 from ablate.reports.published import published_columns
 from ablate.reports.results import METRIC_NAMES, Results, Row
 from ablate.stats.compare import Comparison, compare
 from ablate.stats.ensembles import resampled_interval, resolvable_difference
+from ablate.stats.folds import compare_folds
 from ablate.store.sweep import Manifest
 
 OTHER_METRICS = [f"test_{name}" for name in METRIC_NAMES if name != "acc"]
@@ -38,8 +40,13 @@ def summarise(manifest: Manifest) -> Results:
 
 
 def _ensemble(row: Row) -> Ensemble | None:
-    tokens = [seed.outcome.result["token"] for seed in row.done]
-    return load_ensemble([seed.stored for seed in row.done], tokens) if tokens else None
+    folds = [
+        load_ensemble(
+            [seed.stored for seed in seeds], [seed.outcome.result["token"] for seed in seeds]
+        )
+        for seeds in row.by_fold.values()
+    ]
+    return join_folds(folds) if folds else None
 
 
 def _scores(row: Row, ensemble: Ensemble | None) -> dict[str, Any]:
@@ -74,6 +81,10 @@ def _verdict(row: Row, results: Results) -> dict[str, Any]:
         comparison = Comparison(delta=0.0, verdict="reference")
     elif not row.is_compared:
         comparison = Comparison(0.0, 0.0, 0.0, "equivalent")  # they are the same runs
+    elif results.over_folds and row.variant.folds:
+        ours, other = (_fold_means(each, results.metric) for each in (row, row.reference))
+        differences = np.array([ours[fold] - other[fold] for fold in ours if fold in other])
+        comparison = compare_folds(differences, row.variant.folds, results.rules(row, "test"))
     else:
         values, theirs = row.values(results.metric), row.reference.values(results.metric)
         comparison = compare(values, theirs, results.rules(row, "test"))
@@ -82,11 +93,19 @@ def _verdict(row: Row, results: Results) -> dict[str, Any]:
     return {**asdict(comparison), "metric": results.metric, "runs_lost": lost}
 
 
+def _fold_means(row: Row, field: str) -> dict[int | None, float]:
+    return {
+        fold: float(np.mean([seed.outcome.result[field] for seed in seeds]))
+        for fold, seeds in row.by_fold.items()
+    }
+
+
 def _test_set_doubt(
     row: Row, ours: Ensemble | None, theirs: Ensemble | None, results: Results
 ) -> dict[str, Any]:
     names = ("resolvable", "ens_delta", "ens_ci_low", "ens_ci_high")
-    if not (ours and theirs and row.is_compared):
+    same_images = row.reference and row.by_fold.keys() == row.reference.by_fold.keys()
+    if not (ours and theirs and row.is_compared and same_images):
         return dict.fromkeys(names, math.nan)
     resolvable = resolvable_difference(ours.share_right, theirs.share_right, results.analysis.alpha)
     figures = (

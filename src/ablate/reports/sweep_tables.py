@@ -84,6 +84,7 @@ def _main(results: Results, names: list[str], warning: str) -> Table:
     headers += ["Δ", "Verdict"] if with_verdicts else []
     experiment = results.manifest.experiment
     remarks = notes.result_notes(results) + notes.timing_notes(results)
+    warning = " ".join(filter(None, [warning, notes.identical_rows(results)]))
     title = experiment.title if experiment else "Results"
     return Table(title, headers, rows, len(_keys(results)), remarks, warning)
 
@@ -159,14 +160,14 @@ def _effects(results: Results) -> Table | None:
             " × ".join(effect.keys),
             "main effect" if len(effect.keys) == 1 else "interaction",
             number(results.metric, effect.size),
-            _p_value(math.nan if results.manifest.looks else effect.p_value),
+            _p_value(math.nan if results.manifest.looks or results.over_folds else effect.p_value),
         ]
         for effect in effects(results.manifest.keys, cells)
     ]
     remark = (
         "Range: between a key's highest and lowest mean or, for an interaction, of what the main "
         "effects leave unexplained. p: type II analysis of variance, Holm-corrected. It assumes "
-        "equal spreads, and needs a fixed number of seeds, at least two."
+        "equal spreads, and needs a fixed number of independent seeds, at least two."
     )
     title = f"Effects on test {results.metric_name}"
     return Table(title, ["Keys", "Kind", "Range", "p"], rows, 2, [remark]) if rows else None

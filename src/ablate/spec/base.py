@@ -1,5 +1,6 @@
 """What all specs are made of."""
 
+import functools
 import pkgutil
 from typing import Annotated, Any
 
@@ -33,10 +34,19 @@ class Component(Spec):
         return dict(self.model_extra or {})
 
     def resolve(self) -> Any:
+        if self.target.startswith("__main__"):
+            raise UserError(f"Workers cannot import {self.target}. Move it into a file of its own.")
         try:
             return pkgutil.resolve_name(self.target)
         except (ImportError, AttributeError, ValueError) as error:
             raise UserError(f"Cannot import _target_ '{self.target}': {error}") from error
+
+    def as_function(self) -> Any:
+        """An instance of a class, or a function with its options filled in."""
+        target = self.resolve()
+        return (
+            self.build() if isinstance(target, type) else functools.partial(target, **self.options)
+        )
 
     def build(self, *args: Any, **kwargs: Any) -> Any:
         try:

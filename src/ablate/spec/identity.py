@@ -32,8 +32,10 @@ def weights_id(run_id: str) -> str:
 
 
 def variant_id(spec: RunSpec) -> str:
-    """Shared by the runs that differ only in their seed."""
-    return digest([NUMERICS_VERSION, {**spec.plain(), "seed": None}])
+    """Shared by the runs that differ only in their seed and fold."""
+    # The teachers' ids follow from the rest, but vary with the fold.
+    varying = dict.fromkeys(("seed", "fold", "teachers"))
+    return digest([NUMERICS_VERSION, spec.plain() | varying])
 
 
 @functools.cache

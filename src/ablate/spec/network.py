@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt
 from ablate.spec.base import Component, Count, Spec
 
 Native = Literal["native"]
-"""Leaves a torchvision model as its authors built it."""
+"""Leaves a torchvision model, or a user's, as its authors built it."""
 
 
 class Stage(Spec):
@@ -73,6 +73,10 @@ class TorchvisionModel(Spec):
     options: dict[str, bool | int | float | str] = Field(default_factory=dict)
 
 
+class CustomModel(Component):
+    kind: Literal["custom"]
+
+
 class Pooling(Spec):
     kind: Literal["max", "average", "l2", "stochastic", "strided_conv"]
     overlap: NonNegativeInt = 0
@@ -85,7 +89,7 @@ class ColorTransform(Spec):
 
 
 class NetworkSpec(Spec):
-    model: Annotated[StagedModel | TorchvisionModel, Field(discriminator="kind")]
+    model: Annotated[StagedModel | TorchvisionModel | CustomModel, Field(discriminator="kind")]
     activation: Component | Native
     pooling: Pooling | Native
     bias: Literal["all", "none", "no_head"] | Native

@@ -35,11 +35,11 @@ def _own_files(name: str) -> list[Path]:
     if name == "ablate" or name in sys.stdlib_module_names:
         return []
     found = PathFinder.find_spec(name, [*sys.path, str(Path.cwd())])
-    places = (found.submodule_search_locations or [found.origin]) if found else []
+    places = (found.submodule_search_locations or [str(found.origin)]) if found else []
     installed = [sysconfig.get_path(kind) for kind in ("purelib", "platlib")]
     own = [
         path
-        for path in (Path(str(place)) for place in places)
+        for path in map(Path, places)
         if not any(map(path.is_relative_to, installed)) and "site-packages" not in path.parts
     ]
     files = (file for path in own for file in (path.rglob("*.py") if path.is_dir() else [path]))

@@ -48,6 +48,13 @@ class Augmentation(Spec):
     elastic: Fraction | None = None
     """How far a smooth random field moves the pixels, as a fraction of the image's size."""
     hsv: HsvJitter | None = None
+    custom: Component | None = None
+    """A user's transformation of one image, applied last."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_target_is_custom(cls, fields: dict) -> dict:
+        return {"custom": fields} if "_target_" in fields else fields
 
 
 class Views(Spec):
@@ -96,6 +103,8 @@ class Stopping(Spec):
 class RunSpec(NetworkSpec):
     seed: Seed
     dataset: Dataset
+    fold: Annotated[int, Field(strict=True, ge=0)] | None = None
+    folds: Annotated[Count, Field(ge=2)] | None = None
     subset: Annotated[Count, Field(ge=3)] | None = None
     train_size: Annotated[Count, Field(ge=2)] | None = None
     validation: Literal["held_out", "merged"]
@@ -106,6 +115,8 @@ class RunSpec(NetworkSpec):
     stopping: Stopping
     regularization: Regularization | None = None
     label_smoothing: LabelSmoothing | None = None
+    loss: Component | None = None
+    callbacks: dict[str, Component] | None = None
     teachers: list[str] | None = None
     """Run ids."""
     tta: Views
@@ -127,6 +138,8 @@ class RunSpec(NetworkSpec):
             )
         if self.schedule and self.schedule.length_argument and self.stopping.monitor:
             raise ValueError("This schedule needs to know the run's length. Add epochs=N.")
+        if self.folds and (self.fold or 0) >= self.folds:
+            raise ValueError(f"fold={self.fold} is not among folds={self.folds}, counting from 0.")
         if self.batch_size < 2 * (self.devices or 1):
             raise ValueError(f"batch_size must give each of the {self.devices} devices two images.")
         return self

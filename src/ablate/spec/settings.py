@@ -13,6 +13,11 @@ class DataSource(Spec):
     name: str
     size: Annotated[Count, Field(le=1024)]
     path: str | None = None
+    crop: bool = False
+    """Crop the centre of an image that is not square, instead of stretching it."""
+    label: str | None = None
+    group: str | None = None
+    """With `label`, columns of a CSV file that go by other names."""
     channels: Count | None = None
     classes: Count | None = None
     """With `channels`, for describing a network without the data. Training goes by the data."""

@@ -10,13 +10,14 @@ from ablate.spec.base import Spec
 S = TypeVar("S", bound=Spec)
 
 
-def validated(kind: type[S], values: dict[str, Any]) -> S:
+def validated(kind: type[S], values: dict[str, Any], within: str = "") -> S:
+    """`within` is the key that the values stand under, if any."""
     try:
         return kind.model_validate(values)
     except ValidationError as error:
         # Of a union's complaints, the deepest is about the alternative that the user meant.
         fault = max(error.errors(), key=lambda each: len(each["loc"]))
-        raise UserError(_explain(dict(fault), values)) from error
+        raise UserError(_explain(dict(fault), values, within)) from error
 
 
 def label(value: Any) -> str:
@@ -32,8 +33,8 @@ def same_label(one: str, other: str) -> bool:
         return one.lower() == other.lower()
 
 
-def _explain(fault: dict[str, Any], values: Any) -> str:
-    path, tagged = [], None
+def _explain(fault: dict[str, Any], values: Any, within: str) -> str:
+    path, tagged = [within] if within else [], None
     for part in fault["loc"]:  # which also names the alternatives of unions
         if isinstance(values, dict) and values is not tagged and part == values.get("kind"):
             tagged = values

@@ -52,7 +52,7 @@ def interval(values: ndarray, reference: ndarray, rules: Rules) -> tuple[ndarray
     return np.maximum(delta - reach, -rules.limit), np.minimum(delta + reach, rules.limit)
 
 
-def verdict(low: ndarray, high: ndarray, rules: Rules) -> ndarray:
+def verdict(low: ndarray | float, high: ndarray | float, rules: Rules) -> ndarray:
     """A difference that is surely within the margin is `equivalent`, even if it is surely not 0."""
     above, below = ("better", "worse") if rules.higher_is_better else ("worse", "better")
     within_margin = (low > -rules.margin) & (high < rules.margin)

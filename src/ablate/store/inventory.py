@@ -54,6 +54,6 @@ def disposable(store: Store, unfinished: bool, unreferenced: bool) -> dict[Store
 
 def _in_use(store: Store) -> set[str]:
     variants = [variant for sweep in known_sweeps(store).values() for variant in sweep.variants]
-    ids = {run_id for variant in variants for run_id in variant.runs.values()}
+    ids = {run_id for variant in variants for run_id in variant.run_ids}
     specs = [store.run(run_id).config().get("spec", {}) for run_id in ids]
     return ids.union(*(spec.get("teachers", []) for spec in specs))

@@ -56,7 +56,7 @@ class StoredRun:
         return self.folder / "weights.safetensors"
 
     def config(self) -> Record:
-        """`spec`, ids of its `variant` and `test_set`, and the command's flat `choices`."""
+        """`spec`, the command's flat `choices`, and what is known of the data."""
         return self._read("config.json")
 
     def provenance(self) -> Record:

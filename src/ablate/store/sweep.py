@@ -14,16 +14,23 @@ from ablate.store.run import FORMAT_VERSION
 
 MANIFEST = "sweep.json"
 SWEEPS_JOURNAL = "sweeps"
-DATA_KEYS = ("dataset", "dataset.path", "subset")
+DATA_KEYS = ("dataset", "dataset.path", "subset", "folds")
 """Variants that differ in these have other test images, so each has its own default."""
+
+
+class Member(Spec):
+    id: str
+    seed: int
+    fold: int | None = None
 
 
 class Variant(Spec):
     labels: dict[str, str]
     """The value of each swept key."""
     id: str
-    runs: dict[int, str]
-    """The run id of each seed, in the command's order."""
+    runs: list[Member]
+    """In the command's order."""
+    folds: int | None = None
     data: str
     """Variants with the same value have the same test images, and only they are compared."""
     is_default: bool = False
@@ -31,6 +38,10 @@ class Variant(Spec):
     """The variant's row among the experiment's published figures."""
     stopped: str = ""
     """Why `until=decided` gave the variant no more seeds."""
+
+    @property
+    def run_ids(self) -> list[str]:
+        return [member.id for member in self.runs]
 
     @property
     def name(self) -> str:

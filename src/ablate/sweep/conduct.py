@@ -9,6 +9,7 @@ from pathlib import Path
 from ablate.console import say
 from ablate.data.prepare import shortfall
 from ablate.errors import UserError
+from ablate.reports.notes import identical_rows
 from ablate.reports.publish import publish
 from ablate.reports.references import choose_references
 from ablate.reports.wandb.log import WandbLog
@@ -40,7 +41,7 @@ class Sweep:
         self.analysis = Analysis(**self.settings.model_dump(include=set(Analysis.model_fields)))
         variants = [arm.variant for arm in self.arms]
         self.references = choose_references(variants, self.analysis.reference)
-        if self.looks and any(arm.jobs[0].spec.validation == "merged" for arm in self.arms):
+        if self.looks and any(arm.jobs[0][0].spec.validation == "merged" for arm in self.arms):
             raise UserError("until=decided watches validation data, so it cannot be merged.")
 
     def conduct(self) -> bool:
@@ -54,9 +55,13 @@ class Sweep:
             manifest = self._train(log)
             if self.launcher is None:  # else the runs had other machines, and were timed there
                 time_inference(list(everything.values()), self.settings)
-            complete = publish(manifest, self.folder)
+            results = publish(manifest, self.folder)
             log.sweep(manifest)
-        return complete
+        # Only of a user's model can this not be known before it is trained.
+        has_own_model = any(job.spec.model.kind == "custom" for job in everything.values())
+        if has_own_model and (identical := identical_rows(results)):
+            raise UserError(f"{identical} Does your model use it?")
+        return results.complete
 
     def _train(self, log: WandbLog) -> Manifest:
         variants = [arm.variant for arm in self.arms]
@@ -87,7 +92,7 @@ class Sweep:
         experiment = self.settings.experiment
         if not (experiment and (experiment.published or experiment.context)):
             return []
-        data = dict.fromkeys(arm.jobs[0].data for arm in self.arms)
+        data = dict.fromkeys(arm.jobs[0][0].data for arm in self.arms)
         partial = (shortfall(each.dataset.name, each.train_count, each.test_count) for each in data)
         return [*self.design.departures, *filter(None, partial)]
 

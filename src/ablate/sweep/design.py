@@ -4,12 +4,13 @@ import itertools
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ablate.errors import UserError
+from ablate.forked import forked_map
 from ablate.spec.settings import Settings
 from ablate.spec.validation import label
-from ablate.store.sweep import DATA_KEYS, Variant
-from ablate.sweep.forked import forked_map
+from ablate.store.sweep import DATA_KEYS, Member, Variant
 from ablate.sweep.jobs import Composer, Job
 from ablate.sweep.overrides import MAX_RUNS, canonical, expand, key_of, parse, value_of
 
@@ -18,17 +19,23 @@ DEFAULT_SEED_CAP = 10
 
 @dataclass(frozen=True)
 class Arm:
-    """One variant, with a job for each seed."""
+    """One variant, with a job for each seed and fold."""
 
     overrides: list[str]
-    jobs: list[Job]
+    jobs: list[list[Job]]
+    """By seed, then by fold."""
     variant: Variant
 
     def launches(self, seeds: int) -> dict[tuple[str, ...], Job]:
-        return {(*self.overrides, f"seed={job.spec.seed}"): job for job in self.jobs[:seeds]}
+        return {
+            (*self.overrides, *_replicate(job.spec.seed, job.spec.fold)): job
+            for folds in self.jobs[:seeds]
+            for job in folds
+        }
 
     def with_seeds(self, seeds: int) -> Variant:
-        runs = {job.spec.seed: job.id for job in self.jobs[:seeds]}
+        jobs = self.launches(seeds).values()
+        runs = [Member(id=job.id, seed=job.spec.seed, fold=job.spec.fold) for job in jobs]
         return self.variant.model_copy(update={"runs": runs})
 
 
@@ -41,6 +48,7 @@ class Design:
         self.preset_keys = [key_of(each) for each in preset if _is_swept(each)]
         overrides = {key_of(each): each for each in [*preset, *arguments]}
         self.seeds = self._seeds(overrides.pop("seed", f"seed={composer.master.seed}"))
+        self.folds = self._folds(overrides)
         self.keys = [k for k, each in overrides.items() if _is_swept(each) or k in self.preset_keys]
         self.values = {key: expand(overrides.pop(key)) for key in self.keys}
         self.fixed = list(overrides.values())
@@ -49,13 +57,17 @@ class Design:
             for each in self.fixed
             if each not in preset and key_of(each) != "precision" and not _is_setting(key_of(each))
         ] + [f"{key} is swept" for key in self.keys if key not in self.preset_keys]
+        self.departures += ["cross-validation"] * (self.folds != [None])
         self._check_values()
 
     def arms(self) -> list[Arm]:
         default = self._labels(self.fixed)
-        arms = forked_map(
-            lambda chosen: self._arm([*self.fixed, *chosen], default), self.combinations()
-        )
+
+        def arm(chosen: tuple[str, ...]) -> Arm:
+            return self._arm([*self.fixed, *chosen], default)
+
+        # Hydra takes 0.1 s to compose each.
+        arms = list(forked_map(arm, self.combinations(), items_per_process=16))
         first_with_id: dict[str, Variant] = {}
         for variant in (arm.variant for arm in arms):
             first = first_with_id.setdefault(variant.id, variant)
@@ -78,17 +90,24 @@ class Design:
 
     def _arm(self, overrides: list[str], default: dict[str, str]) -> Arm:
         labels = self._labels(overrides)
-        jobs = [self.composer.job([*overrides, f"seed={seed}"]) for seed in self.seeds]
+        jobs = [
+            [self.composer.job([*overrides, *_replicate(seed, fold)]) for fold in self.folds]
+            for seed in self.seeds
+        ]
+        first = jobs[0][0]
         variant = Variant(
             labels=labels,
-            id=jobs[0].variant,
-            runs={},
-            data=jobs[0].data.test_set(jobs[0].spec.subset),
+            id=first.variant,
+            runs=[],
+            folds=first.spec.folds,
+            data=first.data.test_set(first.spec),
             is_default=all(labels[key] == default[key] for key in labels if key not in DATA_KEYS),
             published=self.published_row(labels),
         )
         name = variant.name if labels else ""
-        return Arm(overrides, [replace(job, name=name) for job in jobs], variant)
+        return Arm(
+            overrides, [[replace(job, name=name) for job in folds] for folds in jobs], variant
+        )
 
     def published_row(self, labels: dict[str, str]) -> str | None:
         experiment = self.settings.experiment
@@ -115,6 +134,21 @@ class Design:
         further = range(max(seeds) + 1, max(seeds) + 1 + min(cap, MAX_RUNS + 1))
         return [*seeds, *further][:cap]
 
+    def _folds(self, overrides: dict[str, str]) -> list[Any]:
+        """Takes `fold` out of the overrides: like seeds, folds are repeats and not variants."""
+        given = overrides.pop("fold", None)
+        folds = [value_of(each) for each in expand(given)] if given else [self.composer.master.fold]
+        if len(set(map(label, folds))) < len(folds) or (None in folds and len(folds) > 1):
+            raise UserError(f"{given} must list each fold once.")
+        is_counted = "folds" in overrides or self.composer.master.folds is not None
+        if folds == [None] and is_counted:
+            raise UserError("folds= needs the folds to run, as in 'fold=range(5)'.")
+        if len(folds) > 1 and self.settings.until:
+            raise UserError("until=decided adds seeds, which cannot settle a verdict over folds.")
+        if len(folds) > 1 and not is_counted and set(folds) == set(range(len(folds))):
+            overrides["folds"] = f"folds={len(folds)}"
+        return folds
+
     def _check_values(self) -> None:
         for key, values in self.values.items():
             if _is_setting(key):
@@ -123,8 +157,12 @@ class Design:
                 raise UserError(f"{key}={label(value_of(repeated[0]))} is listed twice.")
 
     def _check_size(self, variants: int) -> None:
-        if (runs := variants * len(self.seeds)) > MAX_RUNS:
+        if (runs := variants * len(self.seeds) * len(self.folds)) > MAX_RUNS:
             raise UserError(f"This sweep has {runs:,} runs; the limit is {MAX_RUNS:,}.")
+
+
+def _replicate(seed: int, fold: int | None) -> list[str]:
+    return [f"seed={seed}", *([] if fold is None else [f"fold={label(fold)}"])]
 
 
 def _is_swept(override: str) -> bool:

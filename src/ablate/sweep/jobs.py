@@ -9,6 +9,7 @@ from typing import Any
 from hydra.core.config_loader import ConfigLoader
 from omegaconf import DictConfig, OmegaConf
 
+from ablate.console import say
 from ablate.data.cache import CachedData
 from ablate.data.catalog import open_dataset
 from ablate.errors import UserError
@@ -21,7 +22,9 @@ from ablate.spec.validation import label, validated
 from ablate.sweep.overrides import key_of, value_of
 from ablate.sweep.placement import has_bf16
 
-ALWAYS_LISTED = ("seed", "epochs", "subset", "train_size", "validation", "optimizer.lr")
+ALWAYS_LISTED = ("seed", "epochs", "subset", "train_size", "validation", "optimizer.lr", "fold")
+REPLICATE_KEYS = ("seed", "fold")
+USUAL_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,8 @@ class Job:
 
     @property
     def title(self) -> str:
-        return f"{self.name} seed={self.spec.seed}".strip()
+        fold = f" fold={self.spec.fold}" if self.spec.folds else ""
+        return f"{self.name}{fold} seed={self.spec.seed}".strip()
 
     def teachers(self) -> list["Job"]:
         """The same configuration without label smoothing, over the seeds 0, 1, ..."""
@@ -67,17 +71,22 @@ class JobMaker:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.open = functools.cache(
-            lambda source: open_dataset(source, data_dir(settings.data_dir))
-        )
+        self.open = functools.cache(self._open)
+
+    def _open(self, source: DataSource) -> CachedData:
+        data = open_dataset(source, data_dir(self.settings.data_dir))
+        for notice in data.notices:
+            say(notice, "yellow")
+        return data
 
     def make(self, config: DictConfig, hydra: DictConfig) -> Job:
         values = run_values(config)
-        source = validated(DataSource, values["dataset"])
+        source = validated(DataSource, values["dataset"], "dataset")
         data = self.open(source)
         values["dataset"] = data.dataset
         # A subset of everything changes nothing, so it must not change the id.
-        available = max(data.train_count, data.test_count)
+        counts = (data.train_count, data.test_count)
+        available = max(counts) if values["fold"] is None else sum(counts)
         if type(values["subset"]) is int and values["subset"] >= available:
             values["subset"] = None
         job = Job(make_spec(values, self.settings), source, data, read_choices(config, hydra))
@@ -88,7 +97,7 @@ class JobMaker:
     def spec_without_data(self, config: DictConfig) -> RunSpec:
         """Enough to build the network, for which a named data set need not be downloaded."""
         values = run_values(config)
-        source = validated(DataSource, values["dataset"])
+        source = validated(DataSource, values["dataset"], "dataset")
         if source.path or source.channels is None or source.classes is None:
             return self.make(config, config.hydra).spec
         shape = {"size": source.size, "channels": source.channels, "classes": source.classes}
@@ -106,7 +115,9 @@ class Composer(JobMaker):
         self._compose = functools.cache(lambda o: loader.load_sweep_config(master, list(o)))
 
     def config(self, overrides: Sequence[str]) -> DictConfig:
-        return self._compose(tuple(each for each in overrides if key_of(each) != "seed"))
+        return self._compose(
+            tuple(each for each in overrides if key_of(each) not in REPLICATE_KEYS)
+        )
 
     def labels(self, overrides: Sequence[str], keys: Sequence[str]) -> dict[str, str]:
         config = self.config(overrides)
@@ -119,8 +130,8 @@ class Composer(JobMaker):
     def job(self, overrides: Sequence[str]) -> Job:
         config = self.config(overrides)
         for override in overrides:
-            if key_of(override) == "seed":
-                config.seed = value_of(override)
+            if (key := key_of(override)) in REPLICATE_KEYS:
+                config[key] = value_of(override)
         return self.make(config, config.hydra)
 
 
@@ -150,6 +161,8 @@ def run_values(config: DictConfig) -> dict[str, Any]:
 
 def make_spec(values: dict[str, Any], settings: Settings) -> RunSpec:
     del values["teachers"]  # label_smoothing=ensemble refers to it
+    values["callbacks"] = values["callbacks"] or None
+    values["folds"] = None if values["fold"] is None else values["folds"] or USUAL_FOLDS
     if (epochs := values.pop("epochs")) is not None:
         if type(epochs) is not int or epochs < 1:
             raise UserError(f"epochs={epochs} is not valid: it should be a whole number from 1.")

@@ -84,13 +84,13 @@ def _canonical(override: str) -> str:
         key == "dataset.path" and ("," not in text or Path(text).exists())
     )
     if is_text and text and text != "null" and text[0] not in "'\"":
-        return f"{key}={_quoted(text)}"
+        return f"{key}={quoted(text)}"
     parsed = parse(override)
     group = parsed.key_or_group
     if group not in groups() or parsed.is_delete() or override == "experiment=null":
         return override
     values = _values(parsed, Transformer.identity) if parsed.is_sweep_override() else None
-    options = ",".join(_quoted(_option(group, value)) for value in values or [parsed.value()])
+    options = ",".join(quoted(_option(group, value)) for value in values or [parsed.value()])
     # A sweep of one value stays a sweep, and keeps its column.
     return f"{key}=choice({options})" if values and len(values) == 1 else f"{key}={options}"
 
@@ -100,7 +100,9 @@ def _values(sweep: Override, transformer: Callable[[Any], Any]) -> list[Any]:
         raise UserError(f"{sweep.input_line} has no list of values. Write them as a,b,c.")
     if isinstance(pattern := sweep.value(), Glob):
         options = groups().get(sweep.key_or_group, [])
-        found: list[Any] = pattern.filter([option for option in options if option != "native"])
+        found: list[Any] = pattern.filter(
+            [option for option in options if option not in ("native", "custom")]
+        )
     else:
         found = list(islice(sweep.sweep_iterator(transformer), MAX_RUNS + 1))
     if not found:
@@ -130,5 +132,5 @@ def _option(group: str, value: Any) -> str:
     return name
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()

@@ -2,12 +2,15 @@
 
 import multiprocessing
 import signal
+import sys
 import tempfile
 import threading
+import types
 from collections.abc import Iterator
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection, wait
 from typing import Self
+from unittest import mock
 
 from ablate.spec.settings import Placement
 from ablate.sweep.messages import Ending, Task, Update
@@ -54,7 +57,9 @@ class _Worker:
             ours, theirs = CONTEXT.Pipe()
             own = placement.model_copy(update={"rank": rank, "device": device})
             process = CONTEXT.Process(target=_serve, args=(theirs, own, meeting_file), daemon=True)
-            process.start()
+            # Or the worker would run the caller's script again, sweep and all.
+            with mock.patch.dict(sys.modules, __main__=types.ModuleType("__main__")):
+                process.start()
             theirs.close()
             self.connections.append(ours)
             self.processes.append(process)

@@ -2,7 +2,9 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -10,65 +12,64 @@ from torch import Tensor
 from ablate.files import write_bytes
 from ablate.training.run import Run
 
-OPTIMIZER_PREFIX = "optimizer/"
+PREFIX = "state/"
 
 
 def save_weights(run: Run, path: Path) -> None:
     """With the history, so that the weights alone are enough to score the run again."""
-    _write(path, run.classifier.network.state_dict(), {"history": run.history})
+    _write(run, path, {"history": run.history, "stopped": run.stopped})
 
 
 def save_checkpoint(run: Run, path: Path) -> None:
-    tensors, optimizer = run.classifier.network.state_dict(), run.optimizer.state_dict()
-    numbers = []
-    for index, state in optimizer["state"].items():
-        for name, value in state.items():
-            if isinstance(value, Tensor):
-                tensors[f"{OPTIMIZER_PREFIX}{index}/{name}"] = value
-            else:
-                numbers.append([index, name, value])
-    plain = {
-        "history": run.history,
-        "param_groups": optimizer["param_groups"],
-        "numbers": numbers,
-        "scheduler": run.scheduler.state_dict() if run.scheduler else None,
-    }
-    _write(path, tensors, plain)
+    _write(run, path, {"history": run.history, "stopped": run.stopped, "driver": run.driver_state})
 
 
 def restore(run: Run, path: Path) -> bool:
     """Loads a checkpoint or final weights. False, with the run untouched, if they are damaged."""
     try:
         with safe_open(path, "pt") as file:
-            plain = json.loads(file.metadata()["state"])
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            state = _decode(json.loads(file.metadata()["state"]), tensors)
     except (SafetensorError, ValueError):
         return False
-    weights = {name: t for name, t in tensors.items() if not name.startswith(OPTIMIZER_PREFIX)}
+    weights = {name: tensor for name, tensor in tensors.items() if not name.startswith(PREFIX)}
     run.classifier.network.load_state_dict(weights)
-    run.history = plain["history"]
-    if "param_groups" in plain:
-        _restore_optimizer(run, {n: t for n, t in tensors.items() if n not in weights}, plain)
+    run.history, run.stopped = state["history"], state["stopped"]
+    run.driver_state = state.get("driver")
     return True
 
 
-def _restore_optimizer(run: Run, tensors: dict[str, Tensor], plain: dict) -> None:
-    parameters = [p for group in run.optimizer.param_groups for p in group["params"]]
-    state: dict[int, dict] = {}
-    for index, name, value in plain["numbers"]:
-        state.setdefault(index, {})[name] = value
-    for key, tensor in tensors.items():
-        _, number, name = key.split("/", 2)
-        parameter = parameters[int(number)]
-        if tensor.shape == parameter.shape:
-            # A fused step pairs values by address, so it needs the parameter's own layout.
-            tensor = parameter.detach().clone().copy_(tensor)
-        state.setdefault(int(number), {})[name] = tensor
-    run.optimizer.load_state_dict({"state": state, "param_groups": plain["param_groups"]})
-    if run.scheduler:
-        run.scheduler.load_state_dict(plain["scheduler"])
+def _write(run: Run, path: Path, state: dict[str, Any]) -> None:
+    tensors = run.classifier.network.state_dict()
+    metadata = {"state": json.dumps(_encode(state, tensors))}
+    # Copies, because safetensors refuses tied weights.
+    copies = {
+        name: tensor.new_empty(tensor.shape, device="cpu").copy_(tensor)
+        for name, tensor in tensors.items()
+    }
+    write_bytes(path, save(copies, metadata))
 
 
-def _write(path: Path, tensors: dict[str, Tensor], plain: dict) -> None:
-    contiguous = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-    write_bytes(path, save(contiguous, metadata={"state": json.dumps(plain)}))
+def _encode(value: Any, tensors: dict[str, Tensor]) -> Any:
+    """JSON, in which each object is a tag for a type that JSON lacks or would blur."""
+    if isinstance(value, Tensor):
+        tensors[name := f"{PREFIX}{len(tensors)}"] = value.detach()
+        return {"tensor": name}
+    if isinstance(value, dict):  # as pairs, since an optimiser's keys are numbers
+        return {"dict": [_encode(list(item), tensors) for item in value.items()]}
+    if isinstance(value, tuple):
+        return {"tuple": _encode(list(value), tensors)}
+    if isinstance(value, list):
+        return [_encode(item, tensors) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _decode(value: Any, tensors: dict[str, Tensor]) -> Any:
+    if isinstance(value, list):
+        return [_decode(item, tensors) for item in value]
+    if not isinstance(value, dict):
+        return value
+    ((tag, content),) = value.items()
+    if tag == "tensor":
+        return tensors[content]
+    return (dict if tag == "dict" else tuple)(_decode(content, tensors))

@@ -41,7 +41,10 @@ def complete(
     run, provenance = _resume(spec, data, stored, twin, placement, observer)
     config = {
         "variant": variant_id(spec),
-        "test_set": data.test_set(spec.subset),
+        "test_set": data.test_set(spec),
+        "class_names": data.class_names,
+        "crop": data.crop,
+        "notices": data.notices,
         "choices": choices,
         "spec": spec.plain(),
     }

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from ablate.data.cache import CachedData
-from ablate.data.splits import make_splits
 from ablate.errors import UserError
 from ablate.spec.run import RunSpec
 
@@ -23,20 +22,17 @@ class ImageSet:
         return len(self.rows)
 
     def images(self, positions: Tensor | slice) -> Tensor:
-        return self.source.index_select(0, self.rows[positions])
+        rows = self.rows[positions].to(self.source.device)
+        return self.source.index_select(0, rows).to(self.rows.device)
 
 
 def load_splits(spec: RunSpec, data: CachedData, device: torch.device) -> dict[str, ImageSet]:
-    def on_device(array: object) -> Tensor:
-        return torch.as_tensor(array).to(device)
-
-    x_train, x_test = on_device(data.load("x_train")), on_device(data.load("x_test"))
-    y_train, y_test = data.load("y_train"), data.load("y_test")
-    splits = make_splits(spec, y_train, y_test)
+    images, labels = torch.from_numpy(data.load("images")), torch.from_numpy(data.load("labels"))
+    if device.type == "cuda" and images.nbytes < torch.cuda.mem_get_info(device)[0] / 4:
+        images = images.to(device)  # else each batch is copied there
     return {
-        "train": ImageSet(x_train, on_device(splits.train), on_device(y_train[splits.train])),
-        "val": ImageSet(x_train, on_device(splits.val), on_device(y_train[splits.val])),
-        "test": ImageSet(x_test, on_device(splits.test), on_device(y_test[splits.test])),
+        name: ImageSet(images, torch.from_numpy(rows).to(device), labels[rows].to(device))
+        for name, rows in vars(data.splits(spec)).items()
     }
 
 

@@ -1,5 +1,7 @@
 """Every random draw of a run derives from its seed, a purpose and an epoch."""
 
+import random
+
 import numpy as np
 import torch
 
@@ -10,6 +12,13 @@ def stream_seed(seed: int, stream: str, epoch: int = 0) -> int:
     """Seeding each epoch anew leaves no generator state for a checkpoint to carry."""
     sequence = np.random.SeedSequence(seed, spawn_key=(STREAMS.index(stream), epoch))
     return int(sequence.generate_state(1, np.uint64)[0])
+
+
+def seed_defaults(seed: int) -> None:
+    """The generators that layers and a user's code draw from unasked."""
+    torch.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
 
 
 def generator(seed: int, stream: str, epoch: int, device: torch.device) -> torch.Generator:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,7 +17,7 @@ from ablate.spec.settings import Placement
 from ablate.training.classifier import Classifier
 from ablate.training.images import batch_bounds, load_splits
 from ablate.training.optimizers import build_optimizer, build_scheduler
-from ablate.training.randomness import generator, stream_seed
+from ablate.training.randomness import generator, seed_defaults, stream_seed
 from ablate.training.ranks import Ranks
 from ablate.training.regularization import add_penalty_gradient, penalty
 from ablate.training.scoring import accuracy, log_loss, predict
@@ -46,11 +47,20 @@ class Run:
         steps = len(self.batches) * spec.stopping.epochs
         self.scheduler = spec.schedule and build_scheduler(spec.schedule, self.optimizer, steps)
         self.teacher_probs: Tensor | None = None
+        self.criterion = spec.loss.as_function() if spec.loss else None
+        if isinstance(self.criterion, torch.nn.Module):
+            self.criterion.to(device)
         self.history: list[dict[str, float]] = []
+        self.stopped = False
+        self.driver_state: dict[str, Any] | None = None
+        """Optimisers and the like, as of the last finished epoch."""
 
     @property
     def finished(self) -> bool:
-        return next_epoch(self.spec.stopping, self.history) is None
+        return self.stopped or next_epoch(self.spec.stopping, self.history) is None
+
+    def build_callbacks(self) -> list[Any]:
+        return [callback.build() for callback in (self.spec.callbacks or {}).values()]
 
     def warm_up(self) -> None:
         """Loads or compiles the kernels without changing the run, so no epoch pays for that."""
@@ -67,31 +77,40 @@ class Run:
         shuffler = generator(seed, "order", epoch, torch.device("cpu"))
         self.order = torch.randperm(len(self.splits["train"]), generator=shuffler).to(self.device)
         self.draws = generator(seed, "augmentation", epoch, self.device)
-        # Dropout draws from torch's default generator, in models of any origin.
-        torch.manual_seed(stream_seed(seed, "dropout", epoch) ^ self.ranks.index)
+        seed_defaults(stream_seed(seed, "dropout", epoch) ^ self.ranks.index)
         self.loss_sum = torch.zeros((), dtype=torch.float64, device=self.device)
         self.right = torch.zeros((), dtype=torch.int64, device=self.device)
+        self.has_loss = False
         self.learning_rate = float(self.optimizer.param_groups[0]["lr"])
         self.started = self.clock()
 
-    def loss(self, batch: int) -> Tensor:
-        train, whole = self.splits["train"], self.order[self.batches[batch]]
+    def batch(self, index: int) -> tuple[Tensor, Tensor]:
+        """This rank's share of the pixels and labels."""
+        train, positions = self.splits["train"], self.order[self.batches[index]]
         # Every rank augments the whole batch, so that they see what one device would.
-        pixels = augment(train.images(whole), self.augmentation, self.draws)
-        logits, positions = self.classifier(self.ranks.share(pixels)), self.ranks.share(whole)
-        labels = train.labels[positions]
-        amount = self.spec.label_smoothing.amount if self.spec.label_smoothing else 0.0
-        if self.teacher_probs is None:
-            loss = functional.cross_entropy(logits, labels, label_smoothing=amount)
-        else:
-            one_hot = functional.one_hot(labels, logits.shape[1]).float()
-            targets = one_hot.lerp(self.teacher_probs[positions], amount)
-            loss = functional.cross_entropy(logits, targets)
-        self.loss_sum.add_(loss.detach(), alpha=len(labels))
+        pixels = self.ranks.share(augment(train.images(positions), self.augmentation, self.draws))
+        return self.classifier.laid_out(pixels), train.labels[self.ranks.share(positions)]
+
+    def loss(self, index: int, pixels: Tensor, labels: Tensor) -> Tensor:
+        logits, positions = self.classifier(pixels), self.order[self.batches[index]]
+        targets = labels
+        if smoothing := self.spec.label_smoothing:
+            others = torch.full_like(logits, 1 / logits.shape[1])
+            if self.teacher_probs is not None:
+                others = self.teacher_probs[self.ranks.share(positions)]
+            targets = (
+                functional.one_hot(labels, logits.shape[1]).float().lerp(others, smoothing.amount)
+            )
+        loss = (self.criterion or functional.cross_entropy)(logits, targets)
+        self.note_loss(loss, len(labels))
         self.right += (logits.argmax(1) == labels).sum()
         # DDP averages over ranks, whose shares of a batch may differ by an image.
-        weight = len(positions) * self.ranks.count / len(whole)
+        weight = len(labels) * self.ranks.count / len(positions)
         return loss if weight == 1 else loss * weight
+
+    def note_loss(self, loss: Tensor, images: int) -> None:
+        self.loss_sum.add_(loss.detach(), alpha=images)
+        self.has_loss = True
 
     def before_update(self) -> None:
         if self.spec.regularization:
@@ -110,8 +129,10 @@ class Run:
 
     def finish_epoch(self) -> None:
         count, val = len(self.splits["train"]), self.splits["val"]
-        train_loss = self.check_loss() / count
-        if self.spec.regularization:
+        # What a user's own training step does is known only by the loss that it returns.
+        is_ours = self.classifier.own_module is None
+        train_loss = self.check_loss() / count if self.has_loss else math.nan
+        if self.spec.regularization and is_ours:
             with torch.no_grad():
                 train_loss += penalty(self.spec.regularization, self.kernels).item()
         val_loss = val_acc = math.nan
@@ -128,9 +149,9 @@ class Run:
             {
                 "epoch": self._epoch_number,
                 "phase": self.phase,
-                "lr": self.learning_rate,
+                "lr": self.learning_rate if is_ours else math.nan,
                 "train_loss": train_loss,
-                "train_acc": int(self.ranks.sum(self.right)) / count,
+                "train_acc": int(self.ranks.sum(self.right)) / count if is_ours else math.nan,
                 "val_loss": val_loss,
                 "val_acc": val_acc,
                 "seconds": self.clock() - self.started,

@@ -28,7 +28,7 @@ def predict(
     on_batch: Callable[[int], None] = lambda count: None,
 ) -> Tensor:
     """Class probabilities on the CPU, averaged over the views. Each image goes to one rank."""
-    device, size = images.source.device, images.source.shape[1]
+    device, size = images.rows.device, images.source.shape[1]
     batch_size = max(PIXELS_PER_BATCH[device.type] // size**2, 8)
     jitter = Augmentation(shift=views.shift, flip=views.flip)
     draws = generator(seed, "views", ranks.index, device)

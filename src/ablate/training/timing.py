@@ -11,11 +11,12 @@ from ablate.training.run import Run
 
 def rehearse(run: Run) -> tuple[float, float]:
     """Seconds for one epoch and for the final scoring, from a few steps. This spoils the run."""
+    run.build_callbacks()
     run.start_epoch()
 
     def step() -> None:
         run.optimizer.zero_grad()
-        run.loss(0).backward()
+        run.loss(0, *run.batch(0)).backward()
         run.before_update()
         run.optimizer.step()
 

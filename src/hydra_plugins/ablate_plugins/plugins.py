@@ -45,7 +45,8 @@ class SlurmLauncher(PlanLauncher):
         from ablate.spec.validation import validated
         from ablate.sweep.slurm import Cluster
 
-        cluster = validated(Cluster, {key: getattr(self, key) for key in Cluster.model_fields})
+        values = {key: getattr(self, key) for key in Cluster.model_fields}
+        cluster = validated(Cluster, values, "hydra.launcher")
         cluster.execute(jobs, self.composer.settings, self.composer.folder)
 
 

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import wandb
 
 from ablate.reports.finding import finding
@@ -24,9 +25,10 @@ def flat_key(key: str) -> str:
 def run_arguments(stored: StoredRun, name: str) -> dict[str, Any]:
     config = stored.config()
     choices = {flat_key(key): value for key, value in config["choices"].items()}
+    repeats = [f"{key}={config['spec'][key]}" for key in ("fold", "seed") if key in config["spec"]]
     return {
         "id": wandb_run_id(stored),
-        "name": f"{name} seed={config['spec']['seed']}".strip(),
+        "name": " ".join([name, *repeats]).strip(),
         # The hash keeps apart variants that have one name in different sweeps.
         "group": f"{name[:110]} ({config['variant'][:6]})".strip(),
         "job_type": TRAINING_JOB,
@@ -79,9 +81,10 @@ def log_sweep(run: wandb.Run, manifest: Manifest, folder: Path) -> bool:
         for name in ("test_acc", "ens_test_acc", "sec_per_epoch"):
             bars = _table([{"variant": r.variant.name, name: r.summary[name]} for r in finished])
             media[f"plots/{name}"] = wandb.plot.bar(bars, "variant", name, title=name)
+        curves = [np.asarray(row.ensemble_by_size).tolist() for row in finished]
         media["plots/ensemble_size"] = wandb.plot.line_series(
-            [list(range(1, len(row.done) + 1)) for row in finished],
-            [row.ensemble_by_size.tolist() for row in finished if row.ensemble_by_size is not None],
+            [list(range(1, len(curve) + 1)) for curve in curves],
+            curves,
             [row.variant.name for row in finished],
             "Test accuracy by size of ensemble",
             "models",

@@ -29,7 +29,7 @@ def sweep_entry(manifest: Manifest, destination: Destination) -> str:
 def wandb_sweep_id(manifest: Manifest) -> str:
     store = Store.at(manifest.store)
     rows = [
-        [variant.labels, [state(store.run(run_id)) for run_id in variant.runs.values()]]
+        [variant.labels, [state(store.run(run_id)) for run_id in variant.run_ids]]
         for variant in manifest.variants
     ]
     return f"sweep-{digest([rows, manifest.analysis.plain(), manifest.looks])}"

@@ -62,7 +62,7 @@ class WandbLog:
         """Also sends those of the sweep's runs that have not been logged here."""
         store = Store.at(manifest.store)
         for variant in manifest.variants if self.destination.mode != "disabled" else []:
-            for stored in map(store.run, variant.runs.values()):
+            for stored in map(store.run, variant.run_ids):
                 if stored.outcome().status != "unfinished":
                     self.run(stored, variant.name if variant.labels else "")
         self.manifest = manifest

@@ -1,0 +1,14 @@
+# @package _global_
+defaults:
+  - /augmentation: shift
+
+dataset:
+  name: csv
+  path: ???
+  size: 32
+  crop: false
+  label: null
+  group: null
+  views: 1
+  max_epochs: 1000
+  typical_epochs: 100

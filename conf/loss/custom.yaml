@@ -1,0 +1,2 @@
+# A function of logits and targets, or a class whose instances are.
+_target_: ???

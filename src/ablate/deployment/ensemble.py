@@ -1,0 +1,61 @@
+"""Stored runs as one torch module."""
+
+import sys
+import warnings
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ablate.errors import UserError
+from ablate.models.build import build_network
+from ablate.spec.own_code import own_code_digest
+from ablate.spec.run import RunSpec
+from ablate.store.run import StoredRun
+
+
+class Ensemble(nn.Module):
+    """Maps (batch, channels, height, width) images in [0, 1] to class probabilities.
+
+    It resizes as the training data was resized, and scores one view in fp32.
+    """
+
+    def __init__(self, runs: list[StoredRun]) -> None:
+        super().__init__()
+        if not runs:
+            raise UserError("None of these runs is done.")
+        self.members = nn.ModuleList(map(_load_network, runs))
+        config = runs[0].config()
+        self.class_names: list[str] = config["class_names"]
+        self.crop: bool = config["crop"]
+        self.size: int = config["spec"]["dataset"]["size"]
+        self.channels: int = config["spec"]["dataset"]["channels"]
+        self.eval()
+
+    def forward(self, images: Tensor) -> Tensor:
+        if self.crop:
+            side = torch.sym_min(images.shape[2], images.shape[3])
+            for axis in (2, 3):
+                images = images.narrow(axis, (images.shape[axis] - side) // 2, side)
+        images = functional.interpolate(images, (self.size,) * 2, mode="bilinear", antialias=True)
+        images = images.clone(memory_format=torch.contiguous_format)
+        return torch.stack([member(images).softmax(1) for member in self.members]).mean(0)
+
+
+def _load_network(run: StoredRun) -> nn.Module:
+    if (outcome := run.outcome()).status != "done":
+        raise UserError(f"Run {run.id} is {outcome.status}. {outcome.message}".strip())
+    spec = RunSpec.model_validate(run.config()["spec"])
+    if spec.own_code and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    with torch.random.fork_rng(devices=[]):  # leaves the caller's random numbers alone
+        network = build_network(spec)
+    if spec.own_code != own_code_digest(spec.plain()):
+        warnings.warn("Your code has changed since this run was trained with it.", stacklevel=1)
+    try:
+        network.load_state_dict(load_file(run.weights_path))
+    except RuntimeError as error:
+        raise UserError(f"The weights of {run.id} no longer fit your code: {error}") from error
+    return network

@@ -1,0 +1,42 @@
+"""Labels a folder of images."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from ablate.console import say
+from ablate.data.folders import visible_files
+from ablate.data.images import decode, is_image, name_unread
+from ablate.deployment.ensemble import Ensemble
+from ablate.errors import UserError
+
+PIXELS_DECODED_AT_ONCE, PIXELS_PER_BATCH = 2**25, 2**16
+
+
+@torch.no_grad()
+def label_images(model: Ensemble, folder: Path) -> list[dict[str, Any]]:
+    """A line for each image at any depth. One that cannot be read gets no label."""
+    if model.channels not in (1, 3):
+        raise UserError(f"This model takes {model.channels} channels, which image files lack.")
+    found = [str(folder)] if folder.is_file() else visible_files(str(folder))
+    if not (paths := list(filter(is_image, found))):
+        raise UserError(f"There are no images in {folder}.")
+    base, pixels, lines = folder.parent if folder.is_file() else folder, model.size**2, []
+    for start in range(0, len(paths), step := PIXELS_DECODED_AT_ONCE // pixels):
+        images, fingerprints = decode(some := paths[start : start + step], model.size, model.crop)
+        if not (readable := fingerprints != 0).all():
+            say(f"Unreadable, and left without a label: {name_unread(some, readable)}", "yellow")
+        if model.channels == 1:
+            greys = [np.asarray(Image.fromarray(image).convert("L")) for image in images]
+            images = np.stack(greys)[..., None]
+        batches = torch.from_numpy(images).split(max(PIXELS_PER_BATCH // pixels, 1))
+        probs = torch.cat([model(batch.permute(0, 3, 1, 2) / 255) for batch in batches])
+        confidences, labels = (each.tolist() for each in probs.max(1))
+        for path, known, label, confidence in zip(some, readable, labels, confidences, strict=True):
+            guess = {"label": model.class_names[label], "confidence": round(confidence, 6)}
+            lines.append({"path": os.path.relpath(path, base), **(guess if known else {})})
+    return lines

@@ -1,0 +1,36 @@
+"""Spreads work that holds the GIL over the cores."""
+
+import multiprocessing
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, TypeVar
+
+from ablate import machine
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_function: Callable[[Any], Any]
+
+
+def forked_map(
+    function: Callable[[Item], Result], items: Sequence[Item], items_per_process: int
+) -> Iterator[Result]:
+    """The children inherit `function`, so it need not be picklable. Its results must be."""
+    global _function
+    processes = min(machine.cores(), len(items) // items_per_process)
+    if processes < 2 or multiprocessing.current_process().daemon:
+        yield from map(function, items)
+        return
+    # The first one here, so that what it prepares or caches is inherited too.
+    yield function(items[0])
+    _function = function
+    children = ProcessPoolExecutor(processes, multiprocessing.get_context("fork"))
+    try:
+        yield from children.map(_call, items[1:])
+    finally:
+        children.shutdown(cancel_futures=True)
+
+
+def _call(item: Any) -> Any:
+    return _function(item)
