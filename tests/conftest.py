@@ -13,6 +13,9 @@ for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
 for name in ("WANDB_API_KEY", "WANDB_DIR", "WANDB_PROJECT", "WANDB_ENTITY", "WANDB_BASE_URL"):
     os.environ.pop(name, None)
 
+# Test workers share the cores, and threads that spin while they wait would starve each other.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

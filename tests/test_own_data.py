@@ -215,6 +215,7 @@ REFUSED = {
     "has no label: x.png": sheet([*rows(), ("x.png", "", "train")]),
     "not there, looking from .*: x.png": sheet([*rows(), ("x.png", "cat", "train")]),
     "Did you mean 'train'": sheet([*rows(), ("test/cat/0.png", "cat", "trian")]),
+    "marks a missing value": sheet([*rows(), ("test/cat/0.png", "#N/A", "train")]),
     "only one class": sheet(rows(lambda _: "cat")),
     "more than one of the given splits: p1": sheet(
         [(*r, "P1") for r in rows()], "path,label,split,group"

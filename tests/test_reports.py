@@ -126,10 +126,10 @@ def test_text_stays_text_in_the_terminal_markdown_and_csv(awkward):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_latex_table_compiles(awkward):
-    document = (
-        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
-    )
+@pytest.mark.parametrize("packages", ["booktabs", "booktabs,graphicx"])
+def test_the_latex_table_compiles(awkward, packages):
+    document = r"\documentclass{article}\usepackage{%s}\begin{document}\input{table}\end{document}"
+    document = document.replace("%s", packages)
     (awkward.folder / "paper.tex").write_text(document)
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     compiled = subprocess.run(command, cwd=awkward.folder, capture_output=True)

@@ -29,7 +29,6 @@ class Sweep:
 
     def __init__(self, folder: str | PathLike[str]) -> None:
         self.folder = Path(folder).absolute()
-        Manifest.read(self.folder)
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -79,6 +78,7 @@ def run(*overrides: str, **keys: Value | Sequence[Value]) -> Sweep:
 
 
 def open_sweep(folder: str | PathLike[str]) -> Sweep:
+    Manifest.read(Path(folder))  # to refuse a wrong folder at once
     return Sweep(folder)
 
 

@@ -4,6 +4,7 @@ import importlib
 import signal
 import sys
 
+from ablate.console import printable
 from ablate.errors import UserError, nearest
 
 COMMANDS = {
@@ -33,17 +34,19 @@ def run(arguments: list[str]) -> int:
     except SystemExit as ending:
         return int(ending.code or 0)
     except UserError as error:
-        print(f"ablate: {error}", file=sys.stderr)
-        return MISTAKE
+        return _complain(str(error), MISTAKE)
     except BrokenPipeError:
         return 1
     except OSError as error:
-        print(f"ablate: {error}", file=sys.stderr)
-        return 1
+        return _complain(str(error), 1)
     except KeyboardInterrupt:
-        print("ablate: stopped. The same command resumes from here.", file=sys.stderr)
-        return INTERRUPTED
+        return _complain("stopped. The same command resumes from here.", INTERRUPTED)
     return 0
+
+
+def _complain(message: str, status: int) -> int:
+    print("ablate:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    return status
 
 
 def _dispatch(arguments: list[str]) -> None:

@@ -15,7 +15,7 @@ from ablate.data import leaks
 from ablate.data.collection import TEST, TRAIN, Collection
 from ablate.data.images import shape_image
 from ablate.data.splits import TEST_SHARE, Splits, hold_out, make_splits
-from ablate.files import read_json, write_json
+from ablate.files import atomic, read_json, write_json
 from ablate.paths import cache_dir
 from ablate.spec.identity import NUMERICS_VERSION, code_fingerprint, digest
 from ablate.spec.run import Dataset, RunSpec
@@ -90,11 +90,10 @@ def _write(data: Collection, source: DataSource, scratch: Path) -> dict:
         "groups": groups,
     }
     folder = scratch.with_name(_hash(images, *small.values(), np.array(test_was_given)))
-    folder.mkdir(exist_ok=True)
     for name, array in small.items():
-        np.save(scratch / f"{name}.npy", array)
-    for name in (*small, "images"):
-        (scratch / f"{name}.npy").replace(folder / f"{name}.npy")
+        with atomic(folder / f"{name}.npy") as file:
+            np.save(file, array)
+    (scratch / "images.npy").replace(folder / "images.npy")
     test = np.flatnonzero(roles == TEST)
     return {
         "dataset": {
@@ -119,7 +118,7 @@ def _copy_at_size(data: Collection, source: DataSource, path: Path) -> ndarray:
     shape = (len(rows), source.size, source.size, data.images.shape[3])
     step = max(BYTES_AT_A_TIME // max(data.images[0].size, int(np.prod(shape[1:]))), 1)
     # Written, not mapped: a full disk then gives an error and not a crash.
-    with path.open("wb") as file:
+    with atomic(path) as file:
         header = {"descr": "|u1", "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
         for start in range(0, len(rows), step):

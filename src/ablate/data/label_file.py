@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from pathlib import Path
 
 from ablate.data.collection import TRAIN, some
@@ -14,6 +15,7 @@ from ablate.spec.settings import DataSource
 PATH = ("path", "file", "filename", "filepath", "image", "imagepath", "imagefile", "img")
 LABEL = ("label", "class", "classname", "classid", "target", "category")
 SPLIT = ("split", "set", "subset", "partition")
+NO_VALUE = re.compile(r"nan|n/a|<na>|null|#[A-Z/0]+[!?]|#N/A", re.IGNORECASE)
 
 
 def list_csv(file: Path, source: DataSource) -> Listing:
@@ -23,6 +25,11 @@ def list_csv(file: Path, source: DataSource) -> Listing:
     written, labels, splits, groups = read_columns(file, [PATH, label], [SPLIT, group])
     if not (written and labels):
         raise UserError(f"{file} has no rows.")
+    for path, text in zip(written, labels, strict=True):
+        if NO_VALUE.fullmatch(text):
+            raise UserError(
+                f"In {file}, {path} has the label '{text}', which marks a missing value."
+            )
     if source.group and groups is None:
         raise UserError(f"{file} has no column '{source.group}'.")
     for split in {each.lower() for each in splits or []} - set(ROLES):

@@ -1,6 +1,5 @@
 """Keeps a user's identical or related images out of each other's way across splits."""
 
-
 import numpy as np
 from numpy import ndarray
 

@@ -45,6 +45,11 @@ class Listing:
         say(f"Decoding {count(len(self.paths), 'image')} at {source.size} pixels.")
         images, prints = decode(self.paths, source.size, source.crop, file=scratch / "decoded")
         readable = prints != 0
+        words = [name for name in class_names if not name.lstrip("-").isdecimal()]
+        if 0 < len(words) < len(class_names) / 2:
+            notices.append(
+                f"Taken as classes, among labels that are mostly numbers: {some(words)}."
+            )
         base = str(self.origin if self.origin.is_dir() else self.origin.parent) + os.sep
         names = np.array([path.removeprefix(base) for path in self.paths])
         if not readable.any():
@@ -70,7 +75,8 @@ class Listing:
 
 def tidy(text: str) -> str:
     """One spelling for what macOS, a spreadsheet or a stray space would spell differently."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFC", text).strip())
+    text = unicodedata.normalize("NFKC" if text.isdecimal() else "NFC", text).strip()
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 
 def _number_classes(texts: list[str], roles: list[int]) -> tuple[np.ndarray, list[str], list[str]]:

@@ -60,25 +60,31 @@ def markdown(table: Table) -> str:
 
 
 def latex(table: Table) -> str:
-    """A float that needs only the booktabs package."""
+    """A float that needs only booktabs. With graphicx, one that is too wide shrinks to fit."""
 
     def line(cells: list[str]) -> str:
         return " & ".join(map(_escape_latex, cells)) + r" \\"
 
     sides = "".join("l" if table.is_text(column) else "r" for column in range(len(table.headers)))
     warning = rf" \textbf{{{_escape_latex(table.warning)}}}" if table.warning else ""
-    size = "scriptsize" if len(table.headers) > 7 else "small"
+    characters = sum(
+        max(map(len, column)) + 1 for column in zip(table.headers, *table.rows, strict=True)
+    )
+    size = "scriptsize" if characters > 75 else "small"
     lines = [
         r"\begin{table}[htbp]",
         rf"\centering\{size}\setlength{{\tabcolsep}}{{3pt}}",
         rf"\caption{{{_escape_latex(table.title)}.{warning}}}",
+        r"\smallskip\sbox0{%",
         rf"\begin{{tabular}}{{{sides}}}",
         r"\toprule",
         line(table.headers),
         r"\midrule",
         *map(line, table.rows),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}%",
+        r"\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi",
+        r"\centerline{\usebox0}",
         rf"\par\smallskip\raggedright\scriptsize {_escape_latex(' '.join(table.notes))}\par",
         r"\end{table}",
     ]
