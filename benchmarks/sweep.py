@@ -34,19 +34,25 @@ def timed(command, folder, **environment):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument(
+        "--plain-seeds",
+        type=int,
+        default=1,
+        help="it runs one after the other, so one shows its rate",
+    )
     options = parser.parse_args()
     data = data_dir() / "cifar100.npz"
     data = data if data.exists() else prepare("cifar100", data_dir())
-    sweep = ["-m", f"activation={','.join(ACTIVATIONS)}", f"seed=range({options.seeds})"]
-    sweep.append(f"epochs={options.epochs}")
-    images = len(ACTIVATIONS) * options.seeds * options.epochs * TRAINING_IMAGES
+    sweep = ["-m", f"activation={','.join(ACTIVATIONS)}", f"epochs={options.epochs}"]
+    seeds = {"ablate": options.seeds, "plain": options.plain_seeds}
     print(f"{machine.cpu_name()}, {machine.cores()} cores, bf16: {machine.cpu_has_bf16()}")
     print(" ".join(sweep), flush=True)
 
     with tempfile.TemporaryDirectory() as folder:
         ours = ["-m", "ablate", *sweep, "tta=none", "wandb=offline", "hydra.sweep.dir=ours"]
+        ours.append(f"seed=range({seeds['ablate']})")
         environment = {
             "ABLATE_DATA": str(data.parent),
             "ABLATE_CACHE": f"{folder}/cache",
@@ -55,17 +61,21 @@ def main():
         seconds = {"ablate": timed(ours, folder, **environment)}
         repeat = timed(ours, folder, **environment)
         script = str(Path(__file__).absolute().with_name("plain_lightning.py"))
-        seconds["plain"] = timed([script, *sweep, f"data='{data}'", "out=."], folder)
+        plain = [script, *sweep, f"seed=range({seeds['plain']})", f"data='{data}'", "out=."]
+        seconds["plain"] = timed(plain, folder)
         scores = {
             "ablate": pd.read_csv(f"{folder}/ours/runs.csv"),
             "plain": pd.read_json(f"{folder}/scores.jsonl", lines=True),
         }
 
-    for name, taken in seconds.items():
-        accuracy = scores[name].groupby("activation", sort=False).test_acc.mean()
+    rates = {}
+    for name, runs in scores.items():
+        rates[name] = len(runs) * options.epochs * TRAINING_IMAGES / seconds[name]
+        accuracy = runs.groupby("activation", sort=False).test_acc.mean()
         listed = ", ".join(f"{activation} {value:.1%}" for activation, value in accuracy.items())
-        print(f"{name:<7}{taken:7.0f} s {images / taken:7,.0f} images/s   test accuracy: {listed}")
-    print(f"ablate handles {seconds['plain'] / seconds['ablate']:.2f}× the images per second")
+        speed = f"{len(runs)} runs in {seconds[name]:.0f} s, {rates[name]:,.0f} images/s"
+        print(f"{name:<7}{speed}; test accuracy: {listed}")
+    print(f"ablate handles {rates['ablate'] / rates['plain']:.2f}× the images per second")
     print(f"repeating the finished sweep: {repeat:.1f} s")
 
 
