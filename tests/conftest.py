@@ -33,8 +33,10 @@ def real_data():
 
 
 @pytest.fixture
-def ablate(capfd, tmp_path):
+def ablate(capfd, tmp_path, monkeypatch, request):
     """The real command, called in this process so that its fork server serves many tests."""
+    if not request.node.get_closest_marker("figures"):  # which take as long as a tiny sweep does
+        monkeypatch.setattr("ablate.reports.figures.draw_figures", lambda results: [])
     from helpers import Command
 
     return Command(tmp_path, capfd)

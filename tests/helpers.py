@@ -111,7 +111,7 @@ class Command:
         return ran
 
     def tiny(self, *overrides, status=0):
-        return self.sweep(*tiny("epochs=2", "threads=1", *overrides), status=status)
+        return self.sweep(*tiny("epochs=2", "threads=1", "workers=1", *overrides), status=status)
 
     def start(self, *overrides, **options):
         """As a process of its own, in its own process group."""

@@ -23,6 +23,7 @@ from ablate.paths import CONF
 TUTORIAL = CONF.parent / "examples" / "cats_and_dogs"
 
 
+@pytest.mark.figures
 def test_the_tutorial(ablate, real_data, monkeypatch):
     shutil.copy(TUTORIAL / "mine.py", ".")
     Path("PetImages").symlink_to(real_data / "samples" / "cats_vs_dogs" / "PetImages")

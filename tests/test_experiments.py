@@ -19,6 +19,8 @@ TRAINING = [name for name, experiment in EXPERIMENTS.items() if "kind" not in ex
 # The experiments that share runs are kept on one test worker, and so in one store.
 FAMILIES = dict.fromkeys(("table15", "table17", "table18", "table19", "table20"), "optimized")
 SMALL = ("seed=0", "epochs=1", "tta=none", "dataset.size=32", "teachers=1", "threads=1")
+# For the experiments that are not about the model.
+NARROW = ("model.stages=[{type:conv,filters:[4],pool:8}]", "model.head.filters=[8]")
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +37,9 @@ def shared(tmp_path_factory):
 )
 def test_training_experiment(ablate, shared, name):
     ablate.store = shared / "store"
-    ran = ablate.sweep(f"experiment={name}", *SMALL, f"data_dir={shared}")
+    keys = yaml.safe_load((CONF / "experiment" / f"{name}.yaml").read_text())["hydra"]["sweeper"]
+    network = () if "," in keys["params"].get("model", "") else NARROW
+    ran = ablate.sweep(f"experiment={name}", *SMALL, *network, "workers=1", f"data_dir={shared}")
     summary, published = ran.summary, EXPERIMENTS[name].get("published", {})
     assert (summary.n == 1).all() and len(summary) >= len(published)
     assert (summary.get("agrees", pd.Series()) == "not comparable").sum() == len(published)
@@ -46,14 +50,14 @@ def test_training_experiment(ablate, shared, name):
 
 def test_tables_8_9_and_11_share_the_baseline_runs(ablate, shared):
     narrowed = {"table8": "model=baseline", "table9": "batch_size=64", "table11": "activation=elu"}
-    small = (*SMALL[1:], "seed=0,1", f"data_dir={shared}")
+    small = (*SMALL[1:], *NARROW, "seed=0,1", f"data_dir={shared}")
     sweeps = [ablate.sweep(f"experiment={name}", row, *small) for name, row in narrowed.items()]
     assert ["2 stored, 0 to train" in ran.out for ran in sweeps] == [False, True, True]
     assert {ran.summary.published_test_acc[0] for ran in sweeps} == {0.6338}
 
 
 def test_part_of_a_data_set_is_not_comparable(ablate, shared):
-    ran = ablate.sweep("experiment=table2", "dataset=svhn", *SMALL, f"data_dir={shared}")
+    ran = ablate.sweep("experiment=table2", "dataset=svhn", *SMALL, *NARROW, f"data_dir={shared}")
     assert "svhn has 10 training and 4 test images, not 604,388 and 26,032" in ran.out
 
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from helpers import TROUBLESOME, tiny, wait_until
 
-SWEEP = ("epochs=null", "stopping.patience=3", "stopping.epochs=6", "seed=0,1", "threads=1")
+SWEEP = ("epochs=null", "stopping.patience=3", "stopping.epochs=6", "seed=range(3)", "threads=1")
 
 
 def is_gone(process):
@@ -18,18 +18,12 @@ def is_gone(process):
         return True
 
 
-@pytest.mark.parametrize(
-    ("sign", "target"),
-    [
-        (signal.SIGKILL, "parent"),
-        (signal.SIGTERM, "parent"),
-        (signal.SIGINT, "group"),
-        (signal.SIGTERM, "worker"),
-    ],
-)
-def test_an_interrupted_sweep_resumes_to_the_same_bits(ablate, sign, target):
-    process = ablate.start(*tiny(*SWEEP), "workers=1")
-    wait_until(lambda: list(ablate.store.glob("*/history.csv")))
+def interrupt(ablate, sign, target):
+    def epochs():
+        return {path: path.read_text() for path in ablate.store.glob("*/history.csv")}
+
+    before, process = epochs(), ablate.start(*tiny(*SWEEP), "workers=1")
+    wait_until(lambda: epochs() != before)
     parent = psutil.Process(process.pid)
     family = parent.children(recursive=True)
     if target == "group":
@@ -40,12 +34,22 @@ def test_an_interrupted_sweep_resumes_to_the_same_bits(ablate, sign, target):
     output = process.communicate(timeout=30)[0]
     assert process.returncode != 0 and "Traceback" not in output
     wait_until(lambda: all(map(is_gone, family)), seconds=10)
+    return epochs()
 
-    history = next(ablate.store.glob("*/history.csv"))
-    begun = history.read_text()
-    assert ablate("report", ablate.folder / "sweep1").runs.status[1] == "unfinished"
+
+def test_an_interrupted_sweep_resumes_to_the_same_bits(ablate):
+    histories = [
+        interrupt(ablate, signal.SIGKILL, "parent"),
+        interrupt(ablate, signal.SIGTERM, "parent"),
+        interrupt(ablate, signal.SIGINT, "group"),
+        interrupt(ablate, signal.SIGTERM, "worker"),
+    ]
+    assert ablate("report", ablate.folder / "sweep1").runs.status.iloc[-1] == "unfinished"
     ids = ablate.tiny(*SWEEP, "workers=2").runs.run_id
-    assert history.read_text().startswith(begun)  # with their times, so they were not repeated
+    # With their times, so no finished epoch was repeated.
+    assert all(
+        path.read_text().startswith(text) for each in histories for path, text in each.items()
+    )
     resumed = [ablate.probs(run_id) for run_id in ids]
     ablate.store = ablate.store.with_name("undisturbed")
     ablate.tiny(*SWEEP)

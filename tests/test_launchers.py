@@ -47,7 +47,7 @@ def jobs():
 @needs_slurm
 @pytest.mark.xdist_group("slurm")
 def test_slurm_attaches_requeues_and_submits_nothing_twice(ablate):
-    earlier, sweep = jobs(), ("epochs=25", "seed=range(3)", "threads=1")
+    earlier, sweep = jobs(), ("epochs=15", "seed=range(3)", "threads=1")
     arguments = (*tiny(*sweep), *SLURM, "hydra.launcher.runs_per_task=2", "hydra.launcher.time=10")
     first = ablate.start(*arguments)
     assert any("may be closed" in line for line in first.stdout)

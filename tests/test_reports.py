@@ -48,12 +48,14 @@ def test_verdicts_and_what_changes_them(ablate, tmp_path):
     assert against_good.delta[0] > 0
 
 
+@pytest.mark.figures
 def test_one_seed_is_undecided(ablate, tmp_path):
     summary = report(ablate, write_sweep(tmp_path, SKILLS, seeds=1)).summary
     assert set(summary.verdict[1:]) == {"undecided"} and summary.ci_low.isna().all()
     assert list(summary.ens_train_acc) == list(summary.train_acc)
 
 
+@pytest.mark.figures
 def test_missing_runs_and_other_parameter_counts_are_said(ablate, tmp_path):
     folder, store = write_sweep(tmp_path, SKILLS, seeds=4), Store(tmp_path / "store")
     _, good, bad, _ = (variant.run_ids for variant in Manifest.read(folder).variants)
@@ -137,6 +139,7 @@ def test_the_latex_table_compiles(awkward, packages):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+@pytest.mark.figures
 def test_the_report_opens_offline_in_a_browser(awkward):
     requests, errors = [], []
     with sync_playwright() as playwright:

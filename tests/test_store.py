@@ -1,17 +1,22 @@
 """Run ids, and a store that is damaged, stale or shared."""
 
 import json
+import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from helpers import job_for, tiny, tiny_job, write_dataset
 from hypothesis import given
 from hypothesis import strategies as st
 
+import ablate as api
 from ablate.files import atomic
 from ablate.spec.identity import bare_source
-from ablate.store.predictions import Predictions, read_train, write_predictions
+from ablate.store.predictions import Predictions, read_held_out, read_train, write_predictions
 from ablate.store.run import Claimed, StoredRun
 
 
@@ -159,3 +164,17 @@ def test_status_lists_and_clean_previews_before_it_deletes(ablate):
         assert "Nothing to delete" in ablate("clean", store, "--unreferenced", "--yes").out
     ablate("clean", store, "--unreferenced", "--yes")
     assert [(ablate.store / run_id).exists() for run_id in ids] == [True, False]
+
+
+def test_a_store_of_format_1_opens_whole(tmp_path):
+    """Never regenerate these files: they stand for what users have stored."""
+    shutil.copytree(Path(__file__).with_name("store_format_1"), old := tmp_path / "old")
+    sweep, expected = api.open_sweep(old / "sweep"), pd.read_csv(old / "summary.csv")
+    figures = ["n", "test_acc", "ens_train_acc", "test_log_loss", "epochs", "infer_1_ms"]
+    np.testing.assert_allclose(sweep.summary[figures], expected[figures])
+    images = np.load(write_dataset(tmp_path / "set.npz"))["x_test"]
+    for name in sweep.runs.run_id:
+        stored = StoredRun(old / "store" / name)
+        assert len(stored.history()) == 2
+        probs = sweep.model(name)(torch.tensor(images).permute(0, 3, 1, 2) / 255).detach()
+        np.testing.assert_allclose(probs, read_held_out(stored.folder, "test").probs, atol=1e-5)

@@ -13,7 +13,7 @@ from ablate.store.predictions import read_train
 
 
 def test_a_sweep_trains_and_its_table_follows_from_the_stored_predictions(ablate):
-    ran = ablate.tiny("activation=relu,elu", "seed=range(3)", "epochs=4")
+    ran = ablate.tiny("activation=relu,elu", "seed=range(3)", "epochs=4", "workers=2")
     runs, summary = ran.runs, ran.summary
     assert list(zip(runs.activation, runs.seed, strict=True)) == [
         (name, seed) for name in ("relu", "elu") for seed in range(3)
@@ -84,6 +84,7 @@ def test_one_factor_at_a_time(ablate):
     assert summary.verdict[0] == "reference"
 
 
+@pytest.mark.figures
 def test_the_thesis_recipe_runs_both_phases(ablate):
     ran = ablate.tiny("epochs=null", "stopping.patience=1", "subset=300")
     history = pd.read_csv(ablate.store / ran.runs.run_id[0] / "history.csv")
@@ -111,6 +112,7 @@ def test_teachers_come_from_the_store_or_are_trained_first(ablate):
     assert ablate.probs(student).max(1).mean() < ablate.probs(plain).max(1).mean()
 
 
+@pytest.mark.figures
 def test_a_diverged_run_is_counted_and_stops_nothing(ablate):
     ran = ablate.tiny("optimizer=sgd", "optimizer.lr=0.1,1e30", "seed=0,1", status=1)
     assert list(ran.runs.status) == ["done", "done", "diverged", "diverged"]
@@ -166,6 +168,6 @@ def test_awkward_paths_and_a_sweep_without_the_flag(ablate, tmp_path):
 
 
 def test_real_cifar100_is_learned(ablate, real_data):
-    ran = ablate.sweep("subset=2000", "epochs=2", "tta=none", "optimizer.lr=1e-3", "threads=1")
+    ran = ablate.sweep("subset=1500", "epochs=2", "tta=none", "optimizer.lr=1e-3", "threads=1")
     assert ran.runs.params[0] == 944_012
     assert ran.runs.test_acc[0] > 0.05  # five times chance

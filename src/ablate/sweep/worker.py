@@ -20,12 +20,14 @@ from ablate.spec.identity import code_fingerprint
 from ablate.spec.settings import Placement
 from ablate.sweep.messages import Update
 from ablate.sweep.perform import attempt
+from ablate.training.fast.swap import preload
 from ablate.training.ranks import join_group
 
 SECONDS_BETWEEN_UPDATES = 0.5
 
 # Of the code as it is imported now, whatever is edited while the sweep runs.
 code_fingerprint()
+preload()
 # Torch's teardown would keep the fork server alive for a second after the command.
 atexit.register(os._exit, 0)
 # Collecting what imports left would cost every run time, and unshare its pages.

@@ -1,5 +1,6 @@
 """Swaps a network's layers for their fast twins."""
 
+from numba.core.registry import cpu_target
 from torch import nn
 
 from ablate.models.blocks import Unit
@@ -9,6 +10,11 @@ from ablate.training.fast.unit import FusedUnit
 
 LARGEST_WINDOW = 16
 """A winner's place in its window must fit a byte."""
+
+
+def preload() -> None:
+    """Numba's start-up, which forked workers then need not repeat."""
+    cpu_target.target_context.refresh()
 
 
 def use_fast_layers(network: nn.Module) -> None:
