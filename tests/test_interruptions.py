@@ -44,7 +44,7 @@ def test_an_interrupted_sweep_resumes_to_the_same_bits(ablate):
         interrupt(ablate, signal.SIGINT, "group"),
         interrupt(ablate, signal.SIGTERM, "worker"),
     ]
-    assert ablate("report", ablate.folder / "sweep1").runs.status.iloc[-1] == "unfinished"
+    assert ablate("report", ablate.folder / "sweep4").runs.status.iloc[-1] == "unfinished"
     ids = ablate.tiny(*SWEEP, "workers=2").runs.run_id
     # With their times, so no finished epoch was repeated.
     assert all(
