@@ -13,7 +13,9 @@ from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
 from ablate import machine
+from ablate.data.catalog import open_dataset
 from ablate.paths import data_dir
+from ablate.spec.settings import DataSource
 
 
 def until_planned(folder):
@@ -44,6 +46,14 @@ def image_folder_pass(folder, workers):
     return time.perf_counter() - started
 
 
+def preparation(folder):
+    """Likewise without imports: listing, decoding, checking and caching."""
+    os.environ["ABLATE_CACHE"] = f"{folder}/other-cache"
+    started = time.perf_counter()
+    open_dataset(DataSource(name="folder", path=f"{folder}/images", size=32), Path(folder))
+    return time.perf_counter() - started
+
+
 def main():
     data = np.load(data_dir() / "cifar100.npz")
     with tempfile.TemporaryDirectory() as folder:
@@ -52,10 +62,12 @@ def main():
                 parents=True, exist_ok=True
             )
             Image.fromarray(image).save(path)
+        os.sync()
         for workers in (0, machine.cores()):
-            print(f"ImageFolder with {workers} workers: {image_folder_pass(folder, workers):.1f} s")
-        print(f"ablate, first start: {until_planned(folder):.1f} s")
-        print(f"ablate, second start: {until_planned(folder):.1f} s")
+            print(f"ImageFolder with {workers} workers: {image_folder_pass(folder, workers):.2f} s")
+        print(f"ablate's preparation: {preparation(folder):.2f} s")
+        print(f"ablate, first start: {until_planned(folder):.2f} s")
+        print(f"ablate, second start: {until_planned(folder):.2f} s")
 
 
 if __name__ == "__main__":

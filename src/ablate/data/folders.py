@@ -32,7 +32,7 @@ def list_folder(root: Path) -> Listing:
     if not root.is_dir():
         raise UserError(f"dataset.path: there is no folder {root}.")
     files = list(visible_files(str(root)))
-    paths = [path for path in files if is_image(path) and os.path.exists(path)]  # noqa: PTH110
+    paths = list(filter(is_image, files))
     if not paths:
         raise UserError(f"There are no images in {root}.")
     parts = [path[len(str(root)) + 1 :].split(os.sep) for path in paths]  # noqa: PTH206

@@ -75,8 +75,10 @@ def decode(
             image = read_image(paths[index])
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
             return 0
-        images[index] = np.asarray(shape_image(image, size, crop, method))
-        return fingerprint(image.tobytes())
+        original, shaped = image.tobytes(), shape_image(image, size, crop, method)
+        pixels = original if shaped is image else shaped.tobytes()
+        images[index] = np.frombuffer(pixels, np.uint8).reshape(size, size, 3)
+        return fingerprint(original)
 
     def read_from(start: int) -> list[int]:
         with warnings.catch_warnings():

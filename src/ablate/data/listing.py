@@ -34,8 +34,7 @@ class Listing:
 
     def version(self) -> str:
         """Changes when any file does, without reading one."""
-        stamps = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, self.paths)]
-        return hashlib.sha256(ascii((self, stamps)).encode()).hexdigest()
+        return hashlib.sha256(ascii((self, list(map(_stamp, self.paths)))).encode()).hexdigest()
 
     def read(self, source: DataSource, scratch: Path) -> Collection:
         labels, class_names, notices = _number_classes(self.labels, self.roles)
@@ -77,6 +76,14 @@ def tidy(text: str) -> str:
     """One spelling for what macOS, a spreadsheet or a stray space would spell differently."""
     text = unicodedata.normalize("NFKC" if text.isdecimal() else "NFC", text).strip()
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+
+
+def _stamp(path: str) -> int:
+    try:
+        stat = os.stat(path)  # noqa: PTH116
+    except OSError:  # a broken link, which decoding will name
+        return 0
+    return hash((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
 
 
 def _number_classes(texts: list[str], roles: list[int]) -> tuple[np.ndarray, list[str], list[str]]:
