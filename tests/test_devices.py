@@ -29,7 +29,16 @@ def test_workers_fill_the_cores_or_the_gpus(monkeypatch):
     assert placed(3) == [("cpu", 2)] * 3
     assert placed(30, "threads=4") == [("cpu", 4)] * 2
     monkeypatch.setattr(placement, "gpus_with_bf16", lambda: [True] * 4)
-    assert placed(30) == [(f"cuda:{index}", 2) for index in range(4)]
+    assert placed(30, "fast_path=false") == [(f"cuda:{index}", 2) for index in range(4)]
+    for runs, overrides, lanes in (
+        (30, [], [8, 8, 7, 7]),
+        (99, [], [12] * 4),
+        (9, ["workers=2"], [1, 1]),
+    ):
+        workers = placement.place_workers(read_settings(compose_one(overrides)), runs)
+        assert {each.device: each.lanes for each in workers} == {
+            f"cuda:{index}": count for index, count in enumerate(lanes)
+        }
     assert placed(30, "trainer=ddp") == [(("cuda:0", "cuda:1"), 2), (("cuda:2", "cuda:3"), 2)]
     assert placed(1, "trainer=cpu") == [("cpu", 8)]
     with pytest.raises(UserError, match="only 4 GPUs"):

@@ -34,8 +34,10 @@ def observe(job, fast_path):
     with torch.no_grad():
         for parameter in run.classifier.parameters():  # or biases and slopes would all be 0
             parameter.add_(torch.randn(parameter.shape) * 0.1)
+        for norm in (each for each in run.classifier.modules() if isinstance(each, BatchNorm)):
+            norm.weight[::3] *= -1  # under which pooling must pick the smallest input
     run.start_epoch()
-    loss = run.loss(0, *run.batch(0))
+    loss = run.loss(run.positions(0), *run.batch(run.positions(0)))
     loss.backward()
     gradients = {name: p.grad for name, p in run.classifier.named_parameters()}
     logits = run.classifier.eval()(torch.rand(9, 1, 8, 8))
@@ -74,6 +76,24 @@ def test_other_activations_still_give_the_right_values(activation):
         torch.manual_seed(0)
         outputs.append(unit(x.contiguous(memory_format=torch.channels_last)))
     torch.testing.assert_close(*outputs, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "first"), {"elu": True, "tanh": True, "gelu": False, "prelu": False}.items()
+)
+def test_pooling_comes_first_only_under_a_rising_activation(name, first):
+    run = run_of(tiny_job(f"activation={name}", "precision=fp32"))
+    run.warm_up()
+    assert run.classifier.network[0].pools_first == first
+
+
+@pytest.mark.parametrize("option", ["activation=elu", "activation=prelu", "pooling=max3x3"])
+def test_threads_give_what_one_thread_does(option, monkeypatch):
+    job = tiny_job(option, "precision=fp32", "augmentation=noise")
+    alone = observe(job, True)
+    monkeypatch.setattr("ablate.training.fast.threads.VALUES_PER_THREAD", 10)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
+    torch.testing.assert_close(observe(job, True), alone, atol=3e-5, rtol=2e-3)
 
 
 def test_variance_survives_a_large_mean():

@@ -80,7 +80,7 @@ def test_their_state_survives_a_resume(words, tmp_path):
 def test_a_users_loss():
     def first_loss(*overrides):
         (run := own_run("linear", *overrides)).start_epoch()
-        return run.loss(0, *run.batch(0)).item()
+        return run.loss(run.positions(0), *run.batch(run.positions(0))).item()
 
     function = ("loss=custom", "loss._target_=own_code.scaled_loss", "+loss.scale=3")
     assert first_loss(*function) == pytest.approx(3 * first_loss())
@@ -109,5 +109,5 @@ def test_a_users_augmentation_draws_for_each_image_and_leaves_dropout_alone():
         run := own_run("linear", "augmentation=custom", "augmentation._target_=own_code.speckle")
     ).start_epoch()
     before = torch.get_rng_state()
-    assert len(run.batch(0)[0].amax((1, 2, 3)).unique()) == 64
+    assert len(run.batch(run.positions(0))[0].amax((1, 2, 3)).unique()) == 64
     assert torch.equal(torch.get_rng_state(), before)

@@ -154,7 +154,7 @@ def test_smoothing_trains_on_the_blend():
         run = run_of(tiny_job(*SMALL, *overrides))
         run.teacher_probs = teacher and teacher(run.splits["train"].labels)
         run.start_epoch()
-        return run.loss(0, *run.batch(0)).item()
+        return run.loss(run.positions(0), *run.batch(run.positions(0))).item()
 
     def perfect(labels):
         return torch.eye(10)[labels]
@@ -198,11 +198,28 @@ def test_metrics_against_scikit_learn():
     )
 
 
+def test_muon_moves_narrow_kernels_evenly_in_all_directions():
+    run = run_of(tiny_job("optimizer=muon", "optimizer.weight_decay=0", "+optimizer.widest=8"))
+    before = [kernel.detach().clone() for kernel in run.kernels]
+    run.start_epoch()
+    run.find_gradients(run.positions(0))
+    run.optimizer.step()
+    changes = [
+        (now - then).detach().flatten(1) for now, then in zip(run.kernels, before, strict=True)
+    ]
+    for change in changes[:2]:
+        sizes = torch.linalg.svdvals(change) / (0.01 * 0.2 * max(change.shape) ** 0.5)
+        assert sizes.min() > 0.6 and sizes.max() < 1.25
+    for change in changes[2:]:  # Adam's first step is the learning rate, up or down
+        assert change.abs().median() == pytest.approx(0.01, rel=1e-2)
+
+
 GOLDEN = Path(__file__).with_name("golden_curves.json")
 CURVES = [
     "activation=elu",
     "activation=prelu pooling=max3x3 batchnorm=after augmentation=affine label_smoothing=0.1",
-    "recipe=fast pooling=stochastic color_transform=true regularization=orthogonality",
+    "recipe=fast optimizer=adamw pooling=stochastic color_transform=true "
+    "regularization=orthogonality",
 ]
 
 
@@ -218,4 +235,7 @@ def test_results_do_not_change_without_a_new_numerics_version():
         golden.setdefault(str(NUMERICS_VERSION), curves)
         GOLDEN.write_text(json.dumps(golden, indent=1) + "\n")
     for name, curve in curves.items():
-        assert curve == pytest.approx(golden[str(NUMERICS_VERSION)][name], rel=2e-3)
+        # Rounding differs between CPUs and kernels, and training amplifies that with each epoch.
+        for index, tolerance in enumerate([1e-4, 2e-3, 2e-3, 2e-3, 1e-2, 1e-2]):
+            expected = golden[str(NUMERICS_VERSION)][name][index]
+            assert curve[index] == pytest.approx(expected, rel=tolerance)

@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - /optimizer: adamw
+  - /optimizer: muon
   - /schedule: one_cycle
   - /stopping: short
   - /regularization: none

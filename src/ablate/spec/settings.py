@@ -82,6 +82,8 @@ class Placement(Spec):
     group: tuple[str, ...] = ()
     """Under DDP, the device of each rank."""
     rank: int = 0
+    lanes: Count | None = None
+    """On a GPU, how many runs the worker advances in turns. Without it, a `Trainer` has each."""
 
 
 class Settings(Analysis):

@@ -112,6 +112,14 @@ class StoredRun:
         self._write("provenance.json", provenance)
         (self.folder / "result.json").unlink(missing_ok=True)
 
+    def note_fast_paths(self, names: list[str]) -> None:
+        """For those that are only known to work once the run is under way."""
+        provenance = self.provenance()
+        if new := [name for name in names if name not in provenance["fast_paths"]]:
+            self._write(
+                "provenance.json", provenance | {"fast_paths": provenance["fast_paths"] + new}
+            )
+
     def write_history(self, history: list[dict[str, float]]) -> None:
         text = io.StringIO()
         writer = csv.DictWriter(text, list(history[0]), lineterminator="\n")

@@ -22,7 +22,7 @@ def execute(jobs: list[Job], settings: Settings, log: WandbLog) -> None:
         return
     placements = place_workers(settings, len(plan.missing))
     with Pool(placements) as pool:
-        forecast = Forecast(plan, store, _rehearse(plan, store, pool), len(placements))
+        forecast = Forecast(plan, store, _rehearse(plan, store, pool), pool.capacity)
         guess = any(job.spec.stopping.monitor for job in plan.missing)
         say(
             f"Estimated time: {duration(forecast.seconds_left())} on {_describe(placements)}"
@@ -84,4 +84,5 @@ def _describe(placements: list[Placement]) -> str:
         ranks = f"{len(first.group)} processes of " if first.group else ""
         return f"{workers} with {ranks}{count(first.threads, 'CPU thread')} each"
     gpus = {device for each in placements for device in each.group or [each.device]}
-    return f"{workers} on {count(len(gpus), 'GPU')}"
+    at_once = sum(each.lanes or 1 for each in placements)
+    return f"{count(len(gpus), 'GPU')}, with up to {count(at_once, 'run')} at a time"

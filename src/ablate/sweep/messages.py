@@ -14,6 +14,11 @@ class Task:
     stored: StoredRun
     twin: StoredRun | None = None
 
+    @property
+    def key(self) -> str:
+        """Sent with each message, since a worker may have several tasks."""
+        return self.job.id
+
 
 @dataclass(frozen=True)
 class Update:
@@ -25,8 +30,13 @@ class Update:
 
 @dataclass(frozen=True)
 class Ending:
-    """`busy`: another command has the run. `fatal`: no other run would fare better."""
+    """Besides `ok`, `failed` and `crashed`:
 
-    kind: Literal["ok", "busy", "failed", "fatal", "crashed"]
+    `busy`: another command has the run. `fatal`: no other run would fare better.
+    `displaced`: its worker was stopped for another run's failure.
+    `crowded`: the GPU's memory ran out. This one never leaves the worker.
+    """
+
+    kind: Literal["ok", "busy", "failed", "fatal", "crashed", "displaced", "crowded"]
     value: Any = None
     details: str = ""

@@ -3,6 +3,10 @@
 import contextlib
 import errno
 import traceback
+from collections.abc import Generator
+from typing import Any
+
+import torch
 
 from ablate.errors import UserError
 from ablate.spec.own_code import own_code_digest
@@ -21,10 +25,14 @@ UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES
 _own_code_in_use: set[str | None] = {None}
 
 
-def attempt(task: Task, placement: Placement, observer: Observer) -> Ending:
+Work = Generator[None, None, Ending]
+"""It yields wherever another task may have a turn."""
+
+
+def attempt(task: Task, placement: Placement, observer: Observer) -> Work:
     try:
         _check_own_code(task.job.spec)
-        return _perform(task, placement, observer)
+        return (yield from _perform(task, placement, observer))
     except UserError as error:
         return Ending("fatal", f"{task.job.name}: {error}" if task.job.name else str(error))
     except Exception as error:
@@ -33,10 +41,11 @@ def attempt(task: Task, placement: Placement, observer: Observer) -> Ending:
             advice = "Finished runs are safe, and the same command resumes the others."
             return Ending("fatal", f"Cannot write {place}: {error.strerror}. {advice}")
         first_line = str(error).strip().partition("\n")[0]
-        return Ending("failed", f"{type(error).__name__}: {first_line}", traceback.format_exc())
+        kind: Any = "crowded" if isinstance(error, torch.OutOfMemoryError) else "failed"
+        return Ending(kind, f"{type(error).__name__}: {first_line}", traceback.format_exc())
 
 
-def _perform(task: Task, placement: Placement, observer: Observer) -> Ending:
+def _perform(task: Task, placement: Placement, observer: Observer) -> Work:
     job, stored = task.job, task.stored
     if task.action != "complete":
         run = Run(job.spec, job.data, placement.model_copy(update={"group": ()}))
@@ -49,7 +58,7 @@ def _perform(task: Task, placement: Placement, observer: Observer) -> Ending:
     with contextlib.ExitStack() as held:
         if ending := ranks.from_lead(_claim(stored, held) if ranks.leads else None):
             return ending
-        complete(job.spec, job.choices, job.data, stored, task.twin, placement, observer)
+        yield from complete(job.spec, job.choices, job.data, stored, task.twin, placement, observer)
     return Ending("ok")
 
 

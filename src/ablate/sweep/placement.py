@@ -11,6 +11,8 @@ from ablate.spec.settings import Placement, Settings
 MOST_THREADS = 16
 """A small network's step gains nothing from more."""
 BYTES_PER_WORKER = 1.5e9
+MOST_LANES = 12
+"""Runs at a time on one GPU, unless `workers` says otherwise. Fewer start if memory is short."""
 
 
 @functools.cache
@@ -43,6 +45,10 @@ def place_workers(settings: Settings, runs: int) -> list[Placement]:
         groups = [
             tuple(gpus[first : first + ranks]) for first in range(0, len(gpus) - ranks + 1, ranks)
         ]
+        if settings.fast_path and ranks == 1:
+            return _with_lanes(
+                gpus, min(runs, settings.workers or MOST_LANES * len(gpus)), settings
+            )
         room = len(groups)
     else:
         groups = [("cpu",) * ranks]
@@ -60,4 +66,14 @@ def place_workers(settings: Settings, runs: int) -> list[Placement]:
             group=group if ranks > 1 else (),
         )
         for group in assigned
+    ]
+
+
+def _with_lanes(gpus: list[str], runs: int, settings: Settings) -> list[Placement]:
+    """One worker for each GPU, since the kernels of separate processes do not overlap."""
+    shares = {gpu: len(range(index, runs, len(gpus))) for index, gpu in enumerate(gpus[:runs])}
+    threads = settings.threads or 1
+    return [
+        Placement(device=gpu, threads=threads, workers_on_device=lanes, fast_path=True, lanes=lanes)
+        for gpu, lanes in shares.items()
     ]

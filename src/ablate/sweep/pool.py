@@ -1,6 +1,7 @@
-"""Long-lived workers, each with one task at a time."""
+"""Long-lived workers, each with one task at a time or, on a GPU, one for each lane."""
 
 import multiprocessing
+import os
 import signal
 import sys
 import tempfile
@@ -25,17 +26,24 @@ def start_fork_server() -> None:
         # Under Hydra's joblib launcher. A worker would try to adopt it, without knowing it.
         multiprocessing.set_start_method("spawn", force=True)
     if threading.current_thread() is not threading.main_thread():
-        return forkserver.ensure_running()
+        return _ensure_running()
     # The server inherits these: Ctrl-C during its imports would print a traceback, and SLURM
     # sends its warning of a time-out to every process.
     handlers = {
         sign: signal.signal(sign, signal.SIG_IGN) for sign in (signal.SIGINT, signal.SIGUSR2)
     }
     try:
-        forkserver.ensure_running()
+        _ensure_running()
     finally:
         for sign, handler in handlers.items():
             signal.signal(sign, handler)
+
+
+def _ensure_running() -> None:
+    # Huge pages for the heap, as a step's maps span thousands of small ones. glibc reads this
+    # only when a program starts.
+    with mock.patch.dict(os.environ, {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"} | os.environ):
+        forkserver.ensure_running()
 
 
 def _serve(connection: Connection, placement: Placement, meeting_file: str) -> None:
@@ -49,7 +57,7 @@ class _Worker:
 
     def __init__(self, placement: Placement) -> None:
         self.placement = placement
-        self.task: Task | None = None
+        self.tasks: dict[str, Task] = {}
         self.connections, self.processes = [], []
         self.scratch = tempfile.TemporaryDirectory(prefix="ablate-") if placement.group else None
         meeting_file = f"{self.scratch.name}/ranks" if self.scratch else ""
@@ -65,7 +73,7 @@ class _Worker:
             self.processes.append(process)
 
     def send(self, task: Task) -> None:
-        self.task = task
+        self.tasks[task.key] = task
         for connection in self.connections[: None if task.action == "complete" else 1]:
             try:
                 connection.send(task)
@@ -110,49 +118,60 @@ class Pool:
 
     @property
     def busy(self) -> int:
-        return sum(worker.task is not None for worker in self.workers.values())
+        return sum(len(worker.tasks) for worker in self.workers.values())
+
+    @property
+    def capacity(self) -> int:
+        return sum(placement.lanes or 1 for placement in self.placements)
 
     @property
     def has_room(self) -> bool:
-        return self.busy < len(self.placements)
+        return self.busy < self.capacity
 
     def submit(self, task: Task) -> None:
-        for index, placement in enumerate(self.placements):
-            if index not in self.workers:
-                self.workers[index] = _Worker(placement)
-            if self.workers[index].task is None:
-                return self.workers[index].send(task)
+        def load(index: int) -> float:
+            tasks = len(self.workers[index].tasks) if index in self.workers else 0
+            return tasks / (self.placements[index].lanes or 1)
+
+        index = min(range(len(self.placements)), key=load)
+        if index not in self.workers:
+            self.workers[index] = _Worker(self.placements[index])
+        self.workers[index].send(task)
 
     def receive(self, timeout: float) -> Iterator[tuple[Task, Update | Ending]]:
         ready = wait([each for w in self.workers.values() for each in w.connections], timeout)
         for index, worker in list(self.workers.items()):
-            connection = next((each for each in worker.connections if each in ready), None)
-            if connection is None:
-                continue
-            task, message = worker.task, self._read(index, connection)
-            if isinstance(message, Ending):
-                worker.task = None
-            if task is not None:
-                yield task, message
+            if connection := next((each for each in worker.connections if each in ready), None):
+                for key, message in self._read(index, connection).items():
+                    if task := worker.tasks.get(key):
+                        if isinstance(message, Ending):
+                            del worker.tasks[key]
+                        yield task, message
 
     def run_all(self, tasks: list[Task]) -> Iterator[tuple[Task, Ending]]:
         waiting = tasks[::-1]
         while waiting or self.busy:
             while waiting and self.has_room:
                 self.submit(waiting.pop())
-            yield from ((t, m) for t, m in self.receive(timeout=1) if isinstance(m, Ending))
+            for task, message in self.receive(timeout=1):
+                if message.kind == "displaced":
+                    waiting.append(task)
+                elif isinstance(message, Ending):
+                    yield task, message
 
-    def _read(self, index: int, connection: Connection) -> Update | Ending:
+    def _read(self, index: int, connection: Connection) -> dict[str, Update | Ending]:
         worker = self.workers[index]
         try:
-            message = connection.recv()
+            key, message = connection.recv()
         except (EOFError, OSError):
-            message = worker.death(patience=5) or Ending("crashed", "its worker stopped answering")
+            death = worker.death(patience=5) or Ending("crashed", "its worker stopped answering")
+            messages: dict[str, Update | Ending] = dict.fromkeys(worker.tasks, death)
         else:
             if message.kind != "failed":
-                return message
+                return {key: message}
             # A rank also fails when another has died, and that is the cause to report.
             message = worker.death(patience=0.2 if worker.placement.group else 0) or message
+            messages = {**dict.fromkeys(worker.tasks, Ending("displaced")), key: message}
         # Other ranks would wait for ever, and a GPU may be left in a state that fails every run.
         self.workers.pop(index).stop()
-        return message
+        return messages

@@ -69,6 +69,8 @@ class Scheduler:
                 self.progress.say(f"{job.title}: another command is training it")
             self.not_before[job.id] = time.monotonic() + SECONDS_BETWEEN_CLAIMS
             self.waiting.append(job)
+        elif ending.kind == "displaced":
+            self.waiting.insert(0, job)
         elif ending.kind == "crashed":
             self.crashes[job.id] += 1
             if self.crashes[job.id] == ATTEMPTS_AFTER_CRASHES:

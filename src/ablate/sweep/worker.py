@@ -19,7 +19,7 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 from ablate.spec.identity import code_fingerprint
 from ablate.spec.settings import Placement
 from ablate.sweep.messages import Update
-from ablate.sweep.perform import attempt
+from ablate.sweep.rota import Rota
 from ablate.training.fast.swap import preload
 from ablate.training.ranks import join_group
 
@@ -44,13 +44,15 @@ def serve(connection: Connection, placement: Placement, meeting_file: str) -> No
     sys.path.append(str(Path.cwd()))  # where a user's _target_ may live
     if placement.group:
         join_group(placement, meeting_file)
-    reporter = _Reporter(connection, silent=placement.rank > 0)
+    silent = placement.rank > 0
+    rota = Rota(placement, lambda task: _Reporter(connection, task.key, silent))
     try:
         while True:
-            ending = attempt(connection.recv(), placement, reporter)
-            if not reporter.silent or ending.kind in ("failed", "fatal"):
-                connection.send(ending)
-            gc.collect()  # a trainer and its module refer to each other
+            while rota.is_idle or connection.poll():
+                rota.waiting.append(connection.recv())
+            for task, ending in rota.advance():
+                if not silent or ending.kind in ("failed", "fatal"):
+                    connection.send((task.key, ending))
     except SIGTERMException:  # Lightning would exit with status 0
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTERM)
@@ -59,8 +61,8 @@ def serve(connection: Connection, placement: Placement, meeting_file: str) -> No
 
 
 class _Reporter:
-    def __init__(self, connection: Connection, silent: bool) -> None:
-        self.connection, self.silent = connection, silent
+    def __init__(self, connection: Connection, key: str, silent: bool) -> None:
+        self.connection, self.key, self.silent = connection, key, silent
         self.last_sent = 0.0
 
     def training(self, epochs: float) -> None:
@@ -82,7 +84,7 @@ class _Reporter:
 
     def _send(self, update: Update) -> None:
         if not self.silent:
-            self.connection.send(update)
+            self.connection.send((self.key, update))
 
 
 def _exit_with_parent() -> None:

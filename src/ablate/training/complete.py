@@ -1,7 +1,7 @@
 """Takes one run from whatever the store holds of it to its result."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +15,7 @@ from ablate.spec.settings import Placement
 from ablate.store.predictions import Predictions, read_train, write_predictions
 from ablate.store.run import StoredRun
 from ablate.training.checkpoint import restore, save_checkpoint, save_weights
+from ablate.training.gpu.turns import fit_in_turns
 from ablate.training.lightning import fit
 from ablate.training.provenance import describe
 from ablate.training.run import Diverged, Run
@@ -36,8 +37,11 @@ def complete(
     twin: StoredRun | None,
     placement: Placement,
     observer: Observer,
-) -> None:
-    """`twin` is a finished run with the same weights. The caller holds the run's claim."""
+) -> Iterator[None]:
+    """`twin` is a finished run with the same weights. The caller holds the run's claim.
+
+    It yields wherever another run on the same GPU may have a turn.
+    """
     run, provenance = _resume(spec, data, stored, twin, placement, observer)
     config = {
         "variant": variant_id(spec),
@@ -52,17 +56,24 @@ def complete(
     if leads:
         stored.begin(config, provenance or describe(run))
 
+    def on_steps(share: float) -> None:
+        observer.training(len(run.history) + share)
+
     def on_epoch() -> None:
         if leads:
             save_checkpoint(run, stored.checkpoint_path)
             stored.write_history(run.history)
+            stored.note_fast_paths(run.classifier.fast_paths)
             observer.finished_epoch(run.history[-1])
 
     try:
         if not run.finished:
             run.teacher_probs = _teacher_probs(run, stored)
             run.warm_up()
-        fit(run, lambda share: observer.training(len(run.history) + share), on_epoch)
+        if placement.lanes and not (spec.callbacks or run.classifier.own_module):
+            yield from fit_in_turns(run, on_steps, on_epoch)
+        else:
+            fit(run, on_steps, on_epoch)
         if leads:
             save_weights(run, stored.weights_path)
             stored.write_history(run.history)

@@ -1,6 +1,8 @@
 """A run's three splits, on its device."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
@@ -27,13 +29,24 @@ class ImageSet:
 
 
 def load_splits(spec: RunSpec, data: CachedData, device: torch.device) -> dict[str, ImageSet]:
-    images, labels = torch.from_numpy(data.load("images")), torch.from_numpy(data.load("labels"))
-    if device.type == "cuda" and images.nbytes < torch.cuda.mem_get_info(device)[0] / 4:
-        images = images.to(device)  # else each batch is copied there
+    images, labels = _images_for(data, device), torch.from_numpy(data.load("labels"))
     return {
         name: ImageSet(images, torch.from_numpy(rows).to(device), labels[rows].to(device))
         for name, rows in vars(data.splits(spec)).items()
     }
+
+
+_on_gpus: WeakValueDictionary[tuple[Path, torch.device], Tensor] = WeakValueDictionary()
+
+
+def _images_for(data: CachedData, device: torch.device) -> Tensor:
+    """One copy for all runs on a GPU. Of a data set too large for that, each batch is copied."""
+    if (shared := _on_gpus.get((data.folder, device))) is not None:
+        return shared
+    images = torch.from_numpy(data.load("images"))
+    if device.type == "cuda" and images.nbytes < torch.cuda.mem_get_info(device)[0] / 4:
+        images = _on_gpus[data.folder, device] = images.to(device)
+    return images
 
 
 def batch_bounds(count: int, batch_size: int, ranks: int = 1) -> list[slice]:

@@ -35,7 +35,7 @@ class RunModule(pl.LightningModule):
         return self.classifier(pixels)
 
     def training_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
-        return self.run.loss(batch_idx, *batch)
+        return self.run.loss(self.run.positions(batch_idx), *batch)
 
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         self.run.before_update()
@@ -53,7 +53,7 @@ class Batches:
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         # Lazy, because Lightning makes this iterator before the epoch has drawn its order.
-        return map(self.run.batch, range(len(self)))
+        return (self.run.batch(self.run.positions(index)) for index in range(len(self)))
 
 
 class Epochs(pl.Callback):
@@ -100,7 +100,7 @@ class Epochs(pl.Callback):
         """Not at the epoch's end, when other callbacks and schedulers have yet to act on it."""
         if self.reported < len(self.run.history):
             self.reported = len(self.run.history)
-            self.run.driver_state = trainer_state.capture(trainer, self.run)
+            trainer_state.capture(trainer, self.run)
             self.on_epoch()
 
 

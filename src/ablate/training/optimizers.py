@@ -1,12 +1,13 @@
 """Optimisers and learning-rate schedules."""
 
 import inspect
-import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import Optimizer
+from torch.optim.adam import adam
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 
 from ablate.models.build import kernels
@@ -15,19 +16,42 @@ from ablate.spec.run import Schedule
 
 
 class KerasAdam(torch.optim.Adam):
-    """Adam as in Keras 2.0, which adds epsilon before it corrects the bias."""
+    """Adam as in Keras 2.0, which adds epsilon before it corrects the bias.
+
+    That is torch's step without its bias correction, at a corrected learning rate. The rate is
+    worked out from tensors, so a CUDA graph can replay the step.
+    """
 
     def __init__(self, params: Any, fused: bool | None = None, **options: Any) -> None:
         super().__init__(params, fused=fused, **options)
-        for group in self.param_groups:
-            group.update(keras_eps=group["eps"], updates=0)
-        self.register_step_pre_hook(_rescale_epsilon)
+        device = self.param_groups[0]["params"][0].device if fused else None
+        self.long_past_correction = torch.full((), 1e9, device=device)
 
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = closure() if closure else None
+        with torch.no_grad():
+            for group in self.param_groups:
+                self._update(group)
+        return loss
 
-def _rescale_epsilon(optimizer: Optimizer, *_: Any) -> None:
-    for group in optimizer.param_groups:
-        group["updates"] += 1
-        group["eps"] = group["keras_eps"] / math.sqrt(1 - group["betas"][1] ** group["updates"])
+    def _update(self, group: dict[str, Any]) -> None:
+        tensors: list[list[Tensor]] = [[], [], [], [], []]
+        steps: list[Tensor] = []
+        self._init_group(group, *tensors, steps)  # type: ignore[call-arg, misc]
+        if not steps:
+            return
+        torch._foreach_add_(steps, 1)
+        (beta1, beta2), step = group["betas"], steps[0].double()
+        rate = group["lr"] * (1 - beta2**step).sqrt() / (1 - beta1**step)
+        adam(  # type: ignore[misc]
+            *tensors,  # type: ignore[arg-type]
+            [self.long_past_correction] * len(steps),  # type: ignore[arg-type]
+            **{key: group[key] for key in ("fused", "amsgrad", "weight_decay", "maximize")},
+            beta1=beta1,
+            beta2=beta2,
+            lr=rate.float() if group["fused"] else float(rate),
+            eps=self.defaults["eps"],
+        )
 
 
 def power_schedule(optimizer: Optimizer, rate: float, power: float) -> LRScheduler:

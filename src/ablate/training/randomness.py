@@ -1,6 +1,7 @@
 """Every random draw of a run derives from its seed, a purpose and an epoch."""
 
 import random
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -23,3 +24,15 @@ def seed_defaults(seed: int) -> None:
 
 def generator(seed: int, stream: str, epoch: int, device: torch.device) -> torch.Generator:
     return torch.Generator(device).manual_seed(stream_seed(seed, stream, epoch))
+
+
+def save_defaults() -> Callable[[], None]:
+    """A function that puts the CPU's default generators back where they are now."""
+    python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()
+
+    def restore() -> None:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(cpu)
+
+    return restore

@@ -21,20 +21,24 @@ def add_penalty_gradient(spec: Regularization, kernels: list[nn.Parameter]) -> N
         elif spec.kind == "l1":
             kernel.grad.add_(kernel.sign(), alpha=spec.strength)
         else:
-            with torch.enable_grad():
-                kernel.grad += torch.autograd.grad(penalty(spec, [kernel]), kernel)[0]
+            matrix, excess = _gram_excess(kernel)
+            gradient = excess.sign_().mul_(spec.strength) @ matrix
+            rows = (gradient if len(matrix) == len(kernel) else gradient.T).unflatten(
+                1, kernel.movedim(1, -1).shape[1:]
+            )
+            kernel.grad.add_(rows.movedim(-1, 1), alpha=2)
 
 
-def _distance_from_orthogonal(kernel: Tensor) -> Tensor:
-    """Σ|WᵀW − I|, along the shorter side of W, since only there can it reach 0."""
+def _gram_excess(kernel: Tensor) -> tuple[Tensor, Tensor]:
+    """W with its shorter side first, since only along that can it be orthogonal, and WWᵀ − I."""
     matrix = kernel.movedim(1, -1).flatten(1)
     if len(matrix) > matrix.shape[1]:
         matrix = matrix.T
-    return (matrix @ matrix.T - torch.eye(len(matrix), device=matrix.device)).abs().sum()
+    return matrix, matrix @ matrix.T - torch.eye(len(matrix), device=matrix.device)
 
 
 _MEASURES = {
     "l2": lambda kernel: kernel.square().sum(),
     "l1": lambda kernel: kernel.abs().sum(),
-    "orthogonality": _distance_from_orthogonal,
+    "orthogonality": lambda kernel: _gram_excess(kernel)[1].abs().sum(),
 }

@@ -50,6 +50,10 @@ class Run:
         self.criterion = spec.loss.as_function() if spec.loss else None
         if isinstance(self.criterion, torch.nn.Module):
             self.criterion.to(device)
+        # These are reset in place, since a captured step holds on to them.
+        self.draws = torch.Generator(device)
+        self.loss_sum = torch.zeros((), dtype=torch.float64, device=device)
+        self.right = torch.zeros((), dtype=torch.int64, device=device)
         self.history: list[dict[str, float]] = []
         self.stopped = False
         self.driver_state: dict[str, Any] | None = None
@@ -76,31 +80,33 @@ class Run:
         self.augmentation = self.spec.augmentation if upcoming.augmented else NONE
         shuffler = generator(seed, "order", epoch, torch.device("cpu"))
         self.order = torch.randperm(len(self.splits["train"]), generator=shuffler).to(self.device)
-        self.draws = generator(seed, "augmentation", epoch, self.device)
+        self.draws.manual_seed(stream_seed(seed, "augmentation", epoch))
         seed_defaults(stream_seed(seed, "dropout", epoch) ^ self.ranks.index)
-        self.loss_sum = torch.zeros((), dtype=torch.float64, device=self.device)
-        self.right = torch.zeros((), dtype=torch.int64, device=self.device)
+        self.loss_sum.zero_()
+        self.right.zero_()
         self.has_loss = False
         self.learning_rate = float(self.optimizer.param_groups[0]["lr"])
         self.started = self.clock()
 
-    def batch(self, index: int) -> tuple[Tensor, Tensor]:
+    def positions(self, index: int) -> Tensor:
+        """Where a batch of this epoch lies in the training split."""
+        return self.order[self.batches[index]]
+
+    def batch(self, positions: Tensor) -> tuple[Tensor, Tensor]:
         """This rank's share of the pixels and labels."""
-        train, positions = self.splits["train"], self.order[self.batches[index]]
+        train = self.splits["train"]
         # Every rank augments the whole batch, so that they see what one device would.
         pixels = self.ranks.share(augment(train.images(positions), self.augmentation, self.draws))
         return self.classifier.laid_out(pixels), train.labels[self.ranks.share(positions)]
 
-    def loss(self, index: int, pixels: Tensor, labels: Tensor) -> Tensor:
-        logits, positions = self.classifier(pixels), self.order[self.batches[index]]
-        targets = labels
+    def loss(self, positions: Tensor, pixels: Tensor, labels: Tensor) -> Tensor:
+        logits, targets = self.classifier(pixels), labels
         if smoothing := self.spec.label_smoothing:
             others = torch.full_like(logits, 1 / logits.shape[1])
             if self.teacher_probs is not None:
                 others = self.teacher_probs[self.ranks.share(positions)]
-            targets = (
-                functional.one_hot(labels, logits.shape[1]).float().lerp(others, smoothing.amount)
-            )
+            truth = torch.zeros_like(logits).scatter_(1, labels[:, None], 1.0)
+            targets = truth.lerp(others, smoothing.amount)
         loss = (self.criterion or functional.cross_entropy)(logits, targets)
         self.note_loss(loss, len(labels))
         self.right += (logits.argmax(1) == labels).sum()
@@ -111,6 +117,12 @@ class Run:
     def note_loss(self, loss: Tensor, images: int) -> None:
         self.loss_sum.add_(loss.detach(), alpha=images)
         self.has_loss = True
+
+    def find_gradients(self, positions: Tensor) -> None:
+        """A step up to the optimiser's part, for a caller without a `Trainer`."""
+        self.optimizer.zero_grad()
+        self.loss(positions, *self.batch(positions)).backward()
+        self.before_update()
 
     def before_update(self) -> None:
         if self.spec.regularization:
@@ -160,7 +172,7 @@ class Run:
 
     def clock(self) -> float:
         if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)
+            torch.cuda.current_stream(self.device).synchronize()  # other runs have other streams
         return time.perf_counter()
 
     @property

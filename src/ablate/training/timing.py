@@ -15,9 +15,7 @@ def rehearse(run: Run) -> tuple[float, float]:
     run.start_epoch()
 
     def step() -> None:
-        run.optimizer.zero_grad()
-        run.loss(0, *run.batch(0)).backward()
-        run.before_update()
+        run.find_gradients(run.positions(0))
         run.optimizer.step()
 
     sizes = {name: len(images) for name, images in run.splits.items()}

@@ -3,17 +3,13 @@
 from typing import Any
 
 import pytorch_lightning as pl
-import torch
-from torch.optim import Optimizer
 
+from ablate.training import driver_state
 from ablate.training.run import Run
 
 
-def capture(trainer: pl.Trainer, run: Run) -> dict[str, Any]:
-    return {
-        "steps": trainer.global_step,
-        "parts": [part.state_dict() for part in _parts(trainer, run)],
-    }
+def capture(trainer: pl.Trainer, run: Run) -> None:
+    driver_state.capture(run, _parts(trainer, run), trainer.global_step)
 
 
 def set_counters(trainer: pl.Trainer, run: Run) -> None:
@@ -26,22 +22,10 @@ def set_counters(trainer: pl.Trainer, run: Run) -> None:
 
 
 def load(trainer: pl.Trainer, run: Run) -> None:
-    if run.driver_state:
-        for part, state in zip(_parts(trainer, run), run.driver_state["parts"], strict=True):
-            part.load_state_dict(state)
-        for optimizer in trainer.optimizers:
-            _match_layouts(optimizer)
+    driver_state.load(run, _parts(trainer, run))
 
 
 def _parts(trainer: pl.Trainer, run: Run) -> list[Any]:
     schedulers = [config.scheduler for config in trainer.lr_scheduler_configs]
     callbacks = trainer.callbacks  # type: ignore[attr-defined]
     return [*trainer.optimizers, *schedulers, *filter(None, [run.scheduler]), *callbacks]
-
-
-def _match_layouts(optimizer: Optimizer) -> None:
-    """A fused step pairs values by address, so each moment needs its parameter's memory layout."""
-    for parameter, state in optimizer.state.items():
-        for name, value in state.items():
-            if torch.is_tensor(value) and value.dim() > 1 and value.shape == parameter.shape:
-                state[name] = torch.empty_like(parameter, dtype=value.dtype).copy_(value)

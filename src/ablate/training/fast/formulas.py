@@ -51,12 +51,12 @@ def function({arguments}):
 
 
 @loops.cached
-def activate(x, scale, shift, slopes, y):
+def activate(scale, shift, slopes, x, y):
     loops.activate(function, x, scale, shift, slopes, y)
 
 
 @loops.cached
-def backpropagate(x, scale, shift, slopes, mean, dy, dz, dslopes, totals):
+def backpropagate(scale, shift, slopes, mean, x, dy, dz, dslopes, totals):
     loops.backpropagate(
         function, {has_slopes}, x, scale, shift, slopes, mean, dy, dz, dslopes, totals
     )

@@ -113,7 +113,7 @@ def backpropagate(
 
 @cached
 def normalisation_gradient(
-    x: ndarray, mean: ndarray, scale: ndarray, tilt: ndarray, offset: ndarray, dz: ndarray
+    mean: ndarray, scale: ndarray, tilt: ndarray, offset: ndarray, x: ndarray, dz: ndarray
 ) -> None:
     """Overwrites dz with dz · scale - (x - mean) · tilt - offset."""
     rows, length = x.shape

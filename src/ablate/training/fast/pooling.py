@@ -1,5 +1,6 @@
 """Max pooling that remembers each winner in one byte instead of eight."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ablate.models.pooling import MaxPool
 from ablate.training.fast.arrays import channels_last, pixels
 from ablate.training.fast.loops import cached
 from ablate.training.fast.scalars import load, store, where
+from ablate.training.fast.threads import in_parts
 
 
 class FastMaxPool(MaxPool):
@@ -22,16 +24,29 @@ class FastMaxPool(MaxPool):
 class _MaxPool(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, pool: MaxPool) -> Tensor:
-        y = _empty_map((*x.shape[:2], *map(pool.output_size, x.shape[2:])), x.dtype)
-        ctx.pool, ctx.shape, ctx.winners = pool, x.shape, np.empty(pixels(y).shape, np.uint8)
-        _pick(pixels(channels_last(x)), pool.window, pool.stride, pixels(y), ctx.winners)
+        y, ctx.winners = pick(channels_last(x), pool, np.ones(x.shape[1], f32))
+        ctx.pool, ctx.shape = pool, x.shape
         return y
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
-        dx = _empty_map(ctx.shape, dy.dtype)
-        _route(pixels(channels_last(dy)), ctx.winners, ctx.pool.window, ctx.pool.stride, pixels(dx))
-        return dx, None
+        return route(channels_last(dy), ctx.winners, ctx.pool, ctx.shape), None
+
+
+def pick(x: Tensor, pool: MaxPool, signs: ndarray) -> tuple[Tensor, ndarray]:
+    """Each window's largest value or, in a channel whose sign is -1, its smallest."""
+    y = _empty_map((*x.shape[:2], *map(pool.output_size, x.shape[2:])), x.dtype)
+    winners = np.empty(pixels(y).shape, np.uint8)
+    loop = functools.partial(_pick, pool.window, pool.stride, signs)
+    in_parts(len(x), loop, pixels(x), pixels(y), winners)
+    return y, winners
+
+
+def route(dy: Tensor, winners: ndarray, pool: MaxPool, shape: tuple[int, ...]) -> Tensor:
+    dx = _empty_map(shape, dy.dtype)
+    loop = functools.partial(_route, pool.window, pool.stride)
+    in_parts(len(dx), loop, pixels(dx), pixels(dy), winners)
+    return dx
 
 
 def _empty_map(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
@@ -39,7 +54,9 @@ def _empty_map(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
 
 
 @cached
-def _pick(x: ndarray, window: int, stride: int, y: ndarray, winners: ndarray) -> None:
+def _pick(
+    window: int, stride: int, signs: ndarray, x: ndarray, y: ndarray, winners: ndarray
+) -> None:
     batch, height, width, channels = x.shape
     for n in range(batch):
         for top in range(y.shape[1]):
@@ -55,13 +72,13 @@ def _pick(x: ndarray, window: int, stride: int, y: ndarray, winners: ndarray) ->
                         place = np.uint8(down * window + across)
                         for c in range(channels):
                             value = load(pixel[c])
-                            wins = (value > load(best[c])) | (value != value)
+                            wins = (value * signs[c] > load(best[c]) * signs[c]) | (value != value)
                             best[c] = pixel[c] if wins else best[c]
                             winner[c] = place if wins else winner[c]
 
 
 @cached
-def _route(dy: ndarray, winners: ndarray, window: int, stride: int, dx: ndarray) -> None:
+def _route(window: int, stride: int, dx: ndarray, dy: ndarray, winners: ndarray) -> None:
     batch, height, width, channels = dx.shape
     for n in range(batch):
         image = dx[n].reshape(-1)

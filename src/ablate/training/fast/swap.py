@@ -1,5 +1,7 @@
 """Swaps a network's layers for their fast twins."""
 
+import itertools
+
 from numba.core.registry import cpu_target
 from torch import nn
 
@@ -26,3 +28,7 @@ def use_fast_layers(network: nn.Module) -> None:
             setattr(network, name, FastMaxPool(layer.window, layer.stride))
         else:
             use_fast_layers(layer)
+    if isinstance(network, nn.Sequential):
+        for index, (unit, pool) in enumerate(itertools.pairwise(list(network))):
+            if isinstance(unit, FusedUnit) and isinstance(pool, FastMaxPool):
+                unit.pool, network[index + 1] = pool, nn.Identity()

@@ -1,0 +1,3 @@
+_target_: ablate.training.muon.Muon
+lr: 0.004
+weight_decay: 0.1

@@ -1,0 +1,130 @@
+"""A run's step, recorded once and replayed, for as long as it is seen to equal the eager step."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from ablate.training.gpu.snapshot import Snapshot, host_draws
+from ablate.training.run import Run
+
+Action = Callable[[], object]
+Recorder = Callable[[Run, Action], Action]
+"""Returns a function that repeats the action's operations, on the same memory and constants."""
+
+EAGER_STEPS_FIRST = 2
+"""They make the optimiser's state and the libraries' handles, which cannot be made in a graph."""
+CHECKS_AFTER_RECORDING = 2
+"""The first replay would also match if it had frozen a value that should change."""
+
+
+def record_cuda_graph(run: Run, action: Action) -> Action:
+    graph = torch.cuda.CUDAGraph()  # with a memory pool of its own
+    graph.register_generator_state(run.draws)
+    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+        action()
+    return graph.replay
+
+
+class Stepper:
+    def __init__(self, run: Run, record: Recorder | None) -> None:
+        self.run = run
+        # A user's augmentation works image by image, with seeds that the host must see.
+        self.record = None if run.spec.augmentation.custom else record
+        self.replay: Action | None = None
+        self.eager_steps = 0
+        self.groups = run.optimizer.param_groups
+        # Fused Adam reads its rate from the device. Other optimisers step after the replay.
+        self.records_update = (
+            isinstance(run.optimizer, torch.optim.Adam)
+            and all(group["fused"] for group in self.groups)
+            and not getattr(run.scheduler, "cycle_momentum", False)
+        )
+
+    def step(self, index: int) -> None:
+        run, positions = self.run, self.run.positions(index)
+        if self.replay and self.augmentation != run.augmentation:
+            self.replay = None
+        is_whole = len(positions) == run.spec.batch_size
+        if self.record and not self.replay and is_whole and self.eager_steps >= EAGER_STEPS_FIRST:
+            self._record(positions)
+        if not (self.replay and is_whole):
+            self.eager_steps += 1
+            self._eagerly(positions)
+        elif self.checks_due or index == 0:
+            self._checked(positions)
+        else:
+            self._replayed(positions)
+        if not self.records_update:
+            run.optimizer.step()
+
+    def _eagerly(self, positions: Tensor) -> None:
+        self.run.find_gradients(positions)
+        if self.records_update:
+            self.run.optimizer.step()
+
+    def _replayed(self, positions: Tensor) -> None:
+        assert self.replay
+        self.positions.copy_(positions)
+        for rate, group in zip(self.rates, self.groups, strict=True):
+            rate.fill_(group["lr"])
+        self.replay()
+        self.run.has_loss = True
+        if not self.records_update:  # an eager step may have put other tensors there
+            for parameter, gradient in self.gradients:
+                parameter.grad = gradient
+
+    def _record(self, positions: Tensor) -> None:
+        assert self.record
+        run, before, drawn = self.run, Snapshot(self.run), host_draws(self.run)
+        self.positions, self.augmentation = positions.clone(), run.augmentation
+        self.rates = [torch.zeros((), device=run.device).add_(each["lr"]) for each in self.groups]
+        try:
+            with self._rates_on_device():
+                self.replay = self.record(run, lambda: self._eagerly(self.positions))
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError:  # the step asks the device for a value
+            self._give_up()
+        if host_draws(run) != drawn:  # a replay would repeat those numbers
+            self._give_up()
+        before.restore()
+        self.gradients = [(each, each.grad) for each in run.classifier.parameters()]
+        self.checks_due = CHECKS_AFTER_RECORDING
+
+    def _checked(self, positions: Tensor) -> None:
+        """Takes the step both ways. Each epoch begins with this, for a layer that changes."""
+        before = Snapshot(self.run)
+        self._eagerly(positions)
+        eager = Snapshot(self.run, [parameter.grad for parameter, _ in self.gradients])
+        before.restore()
+        self._replayed(positions)
+        replayed = Snapshot(self.run, [gradient for _, gradient in self.gradients])
+        self.checks_due = max(self.checks_due - 1, 0)
+        if not replayed.agrees_with(eager, before):
+            self._give_up()
+            before.restore()
+            self._eagerly(positions)
+        elif not self.checks_due:
+            self._note("cuda_graph")
+
+    def _give_up(self) -> None:
+        self.record = self.replay = None
+        self._note("cuda_graph_refused")
+
+    def _note(self, path: str) -> None:
+        if path not in self.run.classifier.fast_paths:
+            self.run.classifier.fast_paths.append(path)
+
+    @contextlib.contextmanager
+    def _rates_on_device(self) -> Iterator[None]:
+        """Only while recording, so that schedulers and checkpoints go on seeing numbers."""
+        originals = [dict(group) for group in self.groups]
+        for rate, group in zip(self.rates, self.groups, strict=True):
+            group.update({"lr": rate, "capturable": True} if self.records_update else {})
+        try:
+            yield
+        finally:
+            for original, group in zip(originals, self.groups, strict=True):
+                group.update(original)
