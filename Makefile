@@ -2,16 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 ABLATE := $(BIN)/python -m ablate
 INSTALLED := .venv/.installed
+PEERS := .venv-peers/.installed
 EXPERIMENTS := $(filter-out layers,$(basename $(notdir $(wildcard conf/experiment/*.yaml))))
 
-.PHONY: help install demo test lint bench soak
+.PHONY: help install demo test lint bench bench-gpu bench-order soak
 
 help:
 	@echo 'make install   create .venv, with every extra'
 	@echo 'make demo      a small ablation that needs no download'
 	@echo 'make test      the test suite'
 	@echo 'make lint      ruff, mypy and the import check'
-	@echo 'make bench     ablate beside a plain Hydra + Lightning script'
+	@echo 'make bench     ablate beside plain Lightning, tuned Lightning and Keras (hours)'
+	@echo 'make bench-gpu ten seeds on a GPU, beside plain Lightning'
+	@echo 'make bench-order  confusion matrix ordering, beside clana'
 	@echo 'make soak      kill a sweep 100 times, and compare it with an undisturbed one'
 	@echo
 	@echo "The thesis's experiments. ARGS=\"epochs=2 subset=2000\" shortens one; dry_run=true prices it."
@@ -23,7 +26,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dashboard,export,dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[analyze,dashboard,export,dev]'
 	touch $@
 
 demo: $(INSTALLED)
@@ -38,8 +41,23 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(INSTALLED)
+$(PEERS): benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python benchmarks/sweep.py $(ARGS)
+	$(BIN)/python benchmarks/options.py
+	$(BIN)/python benchmarks/memory.py
+	$(ABLATE) -m recipe=fast 'seed=range(3)'
+
+bench-gpu: $(INSTALLED)
+	$(BIN)/python benchmarks/sweep.py --device gpu --sides ablate plain --activations elu \
+		--seeds 10 --epochs 20 $(ARGS)
+
+bench-order: $(INSTALLED) $(PEERS)
+	$(BIN)/python benchmarks/ordering.py $(ARGS)
 
 soak: $(INSTALLED)
 	$(BIN)/python tests/soak.py $(ARGS)

@@ -4,6 +4,7 @@ It does the work of `ablate epochs=N tta=none`: the same network, optimiser and 
 validation pass each epoch, and then training, validation and test accuracy.
 """
 
+import functools
 import json
 from pathlib import Path
 
@@ -36,7 +37,10 @@ class PixelPReLU(nn.Module):
         self.prelu = nn.PReLU(channels * size * size, init=0)
 
     def forward(self, x):
-        return self.prelu(x.flatten(1)).view_as(x)
+        if x.is_contiguous():
+            return self.prelu(x.flatten(1)).view_as(x)
+        last = x.movedim(1, -1)  # channels-last, without a copy
+        return self.prelu(last.flatten(1)).view_as(last).movedim(-1, 1)
 
 
 def network(activation):
@@ -88,19 +92,30 @@ def main(config):
     plain = transforms.ToTensor()
     shift = transforms.RandomCrop(32, padding=3, padding_mode="edge")
     augmented = transforms.Compose([shift, transforms.RandomHorizontalFlip(), plain])
+    workers = {
+        "num_workers": config.loader_workers,
+        "persistent_workers": config.loader_workers > 0,
+    }
+    load = functools.partial(DataLoader, batch_size=64, **workers)
     splits = {
-        "train": DataLoader(Images(x_train, y_train, plain), 64),
-        "val": DataLoader(Images(x_val, y_val, plain), 64),
-        "test": DataLoader(Images(data["x_test"], data["y_test"], plain), 64),
+        "train": load(Images(x_train, y_train, plain)),
+        "val": load(Images(x_val, y_val, plain)),
+        "test": load(Images(data["x_test"], data["y_test"], plain)),
     }
     model = Classifier(config.activation)
+    if config.tuned:  # the convolutions then keep their maps channels-last too
+        model.to(memory_format=torch.channels_last)
+        torch.set_num_threads(1)
     trainer = pl.Trainer(
+        accelerator=config.accelerator,
+        devices=1,
+        precision="bf16-mixed" if config.tuned else "32-true",
         max_epochs=config.epochs,
         logger=False,
         enable_progress_bar=False,
-        default_root_dir=config.out,
+        default_root_dir=f"{config.out}/{config.activation}-{config.seed}",
     )
-    trainer.fit(model, DataLoader(Images(x_train, y_train, augmented), 64, True), splits["val"])
+    trainer.fit(model, load(Images(x_train, y_train, augmented), shuffle=True), splits["val"])
     scores = {
         f"{name}_acc": trainer.validate(model, loader, verbose=False)[0]["acc"]
         for name, loader in splits.items()

@@ -3,3 +3,6 @@ seed: 0
 epochs: 2
 data: ???
 out: ???
+accelerator: cpu
+loader_workers: 0
+tuned: false  # bf16, channels-last and one thread, for a launcher that starts a process per core

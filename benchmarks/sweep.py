@@ -1,82 +1,70 @@
-"""Times one CIFAR-100 sweep as whole processes: ablate, then a plain Hydra + Lightning script.
+"""Times one CIFAR-100 sweep as whole processes: ablate, and the same sweep in other tools.
 
 ablate starts with an empty cache, so it pays for preparing the data and compiling its kernels.
-Run this on an idle machine.
+Run this on an idle machine. With the defaults it takes over two hours on two cores.
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pandas as pd
+from whole_process import HERE, PEERS_PYTHON, describe_machine, prepared, timed
 
 from ablate import machine
-from ablate.data.prepare import prepare
-from ablate.paths import data_dir
 
 TRAINING_IMAGES = 45_000
-ACTIVATIONS = ("elu", "relu", "prelu")
+SIDES = ["ablate", "plain", "tuned", "keras"]
 
 
-def timed(command, folder, **environment):
-    started = time.perf_counter()
-    ran = subprocess.run(
-        [sys.executable, *command], cwd=folder, env=os.environ | environment, capture_output=True
-    )
-    if ran.returncode:
-        sys.exit((ran.stdout + ran.stderr).decode())
-    return time.perf_counter() - started
+def time_side(side, options, folder):
+    """Its seconds, and a row for each of its runs."""
+    data, seeds = prepared("cifar100"), f"seed=range({options.seeds})"
+    sweep = ["-m", f"activation={options.activations}", f"epochs={options.epochs}", seeds]
+    if side == "ablate":
+        settings = ["tta=none", "wandb=offline", f"trainer={options.device}", "hydra.sweep.dir=."]
+        caches = {"ABLATE_CACHE": f"{folder}/cache", "NUMBA_CACHE_DIR": f"{folder}/numba"}
+        command = ["-m", "ablate", *sweep, *settings, f"data_dir={data.parent}"]
+        seconds = timed(command, folder, **caches)
+        print(f"ablate repeats its finished sweep in {timed(command, folder, **caches):.1f} s")
+        return seconds, pd.read_csv(folder / "runs.csv")
+    if side == "keras":
+        arguments = [data, options.activations, options.epochs, options.seeds]
+        seconds = timed([HERE / "keras_sweep.py", *arguments], folder, PEERS_PYTHON)
+    else:
+        settings = [f"data='{data}'", f"out='{folder}'", f"accelerator={options.device}"]
+        if options.device == "gpu":
+            settings.append(f"loader_workers={min(machine.cores() - 1, 8)}")
+        if side == "tuned":
+            settings += ["tuned=true", "hydra/launcher=joblib"]
+            settings.append(f"hydra.launcher.n_jobs={machine.cores()}")
+        seconds = timed([HERE / "plain_lightning.py", *sweep, *settings], folder)
+    return seconds, pd.read_json(folder / "scores.jsonl", lines=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--epochs", type=int, default=1)
+    parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument(
-        "--plain-seeds",
-        type=int,
-        default=1,
-        help="it runs one after the other, so one shows its rate",
-    )
+    parser.add_argument("--activations", default="elu,relu,prelu")
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--sides", nargs="+", choices=SIDES, default=SIDES)
     options = parser.parse_args()
-    data = data_dir() / "cifar100.npz"
-    data = data if data.exists() else prepare("cifar100", data_dir())
-    sweep = ["-m", f"activation={','.join(ACTIVATIONS)}", f"epochs={options.epochs}"]
-    seeds = {"ablate": options.seeds, "plain": options.plain_seeds}
-    print(f"{machine.cpu_name()}, {machine.cores()} cores, bf16: {machine.cpu_has_bf16()}")
-    print(" ".join(sweep), flush=True)
-
-    with tempfile.TemporaryDirectory() as folder:
-        ours = ["-m", "ablate", *sweep, "tta=none", "wandb=offline", "hydra.sweep.dir=ours"]
-        ours.append(f"seed=range({seeds['ablate']})")
-        environment = {
-            "ABLATE_DATA": str(data.parent),
-            "ABLATE_CACHE": f"{folder}/cache",
-            "NUMBA_CACHE_DIR": f"{folder}/numba",
-        }
-        seconds = {"ablate": timed(ours, folder, **environment)}
-        repeat = timed(ours, folder, **environment)
-        script = str(Path(__file__).absolute().with_name("plain_lightning.py"))
-        plain = [script, *sweep, f"seed=range({seeds['plain']})", f"data='{data}'", "out=."]
-        seconds["plain"] = timed(plain, folder)
-        scores = {
-            "ablate": pd.read_csv(f"{folder}/ours/runs.csv"),
-            "plain": pd.read_json(f"{folder}/scores.jsonl", lines=True),
-        }
-
+    describe_machine()
+    print(vars(options), flush=True)
     rates = {}
-    for name, runs in scores.items():
-        rates[name] = len(runs) * options.epochs * TRAINING_IMAGES / seconds[name]
-        accuracy = runs.groupby("activation", sort=False).test_acc.mean()
-        listed = ", ".join(f"{activation} {value:.1%}" for activation, value in accuracy.items())
-        speed = f"{len(runs)} runs in {seconds[name]:.0f} s, {rates[name]:,.0f} images/s"
-        print(f"{name:<7}{speed}; test accuracy: {listed}")
-    print(f"ablate handles {rates['ablate'] / rates['plain']:.2f}× the images per second")
-    print(f"repeating the finished sweep: {repeat:.1f} s")
+    for side in options.sides:
+        with tempfile.TemporaryDirectory() as folder:
+            seconds, runs = time_side(side, options, Path(folder))
+        rates[side] = len(runs) * options.epochs * TRAINING_IMAGES / seconds
+        scores = runs.groupby("activation", sort=False).test_acc.agg(["mean", "std"]) * 100
+        listed = ", ".join(
+            f"{name} {mean:.1f} ± {std:.1f}" for name, mean, std in scores.itertuples()
+        )
+        speed = f"{len(runs)} runs in {seconds:.0f} s, {rates[side]:,.0f} images/s"
+        print(f"{side:<7}{speed}; test accuracy: {listed}", flush=True)
+    for side in (each for each in rates if each != "ablate" and "ablate" in rates):
+        print(f"ablate is {rates['ablate'] / rates[side]:.2f}× {side}")
 
 
 if __name__ == "__main__":

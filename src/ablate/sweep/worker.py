@@ -38,9 +38,7 @@ def serve(connection: Connection, placement: Placement, meeting_file: str) -> No
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    _keep_freed_memory()
-    # Decayed weights and their moments end up denormal, which some CPUs handle very slowly.
-    torch.set_flush_denormal(True)
+    tune_process()
     sys.path.append(str(Path.cwd()))  # where a user's _target_ may live
     if placement.group:
         join_group(placement, meeting_file)
@@ -94,8 +92,10 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
-def _keep_freed_memory() -> None:
-    """glibc would return each map to the system when it is freed, and fault it in again."""
+def tune_process() -> None:
+    # Decayed weights and their moments end up denormal, which some CPUs handle very slowly.
+    torch.set_flush_denormal(True)
+    # glibc would return each map to the system when it is freed, and fault it in again.
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         for setting in (trim_threshold, mmap_threshold):

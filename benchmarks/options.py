@@ -1,0 +1,193 @@
+"""Times a training step under every option: ablate's workers beside a plain Lightning run.
+
+ablate gets a process per core, as in a sweep. The plain side is the same network of torch's own
+layers in fp32, on all cores, with torchvision's transforms in a DataLoader. The last column is the
+share of ablate's step that its convolutions and matrix products take. Run this on an idle machine.
+"""
+
+import argparse
+import contextlib
+import itertools
+import math
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import pytorch_lightning as pl
+import torch
+from plain_lightning import Images
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.data import DataLoader
+from torchvision import transforms
+from torchvision.transforms import v2
+from whole_process import describe_machine
+
+from ablate import machine
+from ablate.cli.mistakes import compose_one
+from ablate.models.build import build_network, kernels
+from ablate.spec.settings import Placement
+from ablate.sweep.jobs import JobMaker, read_settings
+from ablate.sweep.overrides import groups
+from ablate.sweep.pool import CONTEXT, start_fork_server
+from ablate.training import lightning, regularization
+from ablate.training.optimizers import build_optimizer
+from ablate.training.run import Run
+
+GROUPS = (
+    *("activation", "pooling", "bias", "batchnorm", "color_transform", "regularization"),
+    *("augmentation", "optimizer", "model"),
+)
+OTHERS = (
+    *(f"batch_size={size}" for size in (8, 16, 32, 128)),
+    *("label_smoothing=0.1", "dropout=none", "dataset.size=96"),
+)
+WARM_UP_STEPS = 2
+
+
+class Enough(Exception):
+    pass
+
+
+class Stopwatch(pl.Callback):
+    """Ends training once it has timed a few steps and some seconds."""
+
+    def __init__(self, seconds):
+        self.seconds, self.marks = seconds, []
+
+    def on_train_batch_end(self, *_):
+        self.marks.append(time.perf_counter())
+        timed = self.marks[WARM_UP_STEPS - 1 :]
+        if len(timed) > 3 and timed[-1] - timed[0] > self.seconds:
+            raise Enough
+
+    @property
+    def step_seconds(self):
+        timed = self.marks[WARM_UP_STEPS - 1 :]
+        return statistics.median(after - before for before, after in itertools.pairwise(timed))
+
+
+class Products(TorchDispatchMode):
+    seconds = 0.0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        started = time.perf_counter()
+        result = operation(*args, **(kwargs or {}))
+        if any(name in str(operation) for name in ("convolution", "mm.")):
+            self.seconds += time.perf_counter() - started
+        return result
+
+
+def time_ours(job, seconds, barrier):
+    from ablate.sweep.worker import tune_process
+
+    tune_process()
+    run = Run(
+        job.spec, job.data, Placement(device="cpu", threads=1, workers_on_device=1, fast_path=True)
+    )
+    watch = Stopwatch(seconds)
+    run.build_callbacks = lambda: [watch]
+    run.warm_up()
+    barrier.wait()
+    with contextlib.suppress(Enough):
+        lightning.fit(run, lambda share: None, lambda: None)
+    products = []
+    for _ in range(2):
+        with Products() as mode:
+            run.find_gradients(run.positions(0))
+        products.append(mode.seconds)
+    return watch.step_seconds, min(products)
+
+
+class Plain(pl.LightningModule):
+    def __init__(self, spec):
+        super().__init__()
+        self.spec, self.network = spec, build_network(spec)
+
+    def training_step(self, batch):
+        smoothing = self.spec.label_smoothing.amount if self.spec.label_smoothing else 0.0
+        loss = torch.nn.functional.cross_entropy(
+            self.network(batch[0]), batch[1], label_smoothing=smoothing
+        )
+        if self.spec.regularization and self.spec.regularization.kind != "l2":
+            return loss + regularization.penalty(self.spec.regularization, kernels(self))
+        return loss
+
+    def configure_optimizers(self):
+        if self.spec.optimizer.target.endswith("KerasAdam"):
+            return torch.optim.Adam(self.parameters(), 1e-4, weight_decay=2e-4)
+        return build_optimizer(self.spec.optimizer, self)
+
+
+def torchvision_transform(jitter, size):
+    steps = [transforms.RandomHorizontalFlip()] * jitter.flip
+    steps += [transforms.RandomVerticalFlip()] * jitter.vertical_flip
+    if jitter.rotation or jitter.zoom or jitter.shear:
+        scale = 1 - jitter.zoom, 1 + jitter.zoom
+        shear = math.degrees(jitter.shear)
+        steps.append(transforms.RandomAffine(jitter.rotation, [jitter.shift] * 2, scale, shear))
+    elif jitter.shift:
+        steps.append(transforms.RandomCrop(size, round(jitter.shift * size), padding_mode="edge"))
+    if jitter.elastic:
+        steps.append(transforms.ElasticTransform(sigma=2.0))
+    colors = [
+        jitter.brightness or jitter.channel_shift,
+        jitter.contrast,
+        jitter.saturation,
+        jitter.hue,
+    ]
+    if any(colors := [0.3, 0, 0.3, 0.2] if jitter.hsv else colors):
+        steps.append(transforms.ColorJitter(*colors))
+    noise = [v2.GaussianNoise(sigma=jitter.noise)] if jitter.noise else []
+    return transforms.Compose([*steps, transforms.ToTensor(), *noise])
+
+
+def time_plain(job, seconds):
+    torch.set_num_threads(machine.cores())
+    transform = torchvision_transform(job.spec.augmentation, job.spec.dataset.size)
+    images = Images(job.data.load("images"), job.data.load("labels"), transform)
+    watch = Stopwatch(seconds)
+    quiet = dict.fromkeys(("logger", "enable_progress_bar", "enable_checkpointing"), False)
+    trainer = pl.Trainer(accelerator="cpu", callbacks=[watch], enable_model_summary=False, **quiet)
+    with contextlib.suppress(Enough):
+        trainer.fit(Plain(job.spec), DataLoader(images, job.spec.batch_size, shuffle=True))
+    return watch.step_seconds
+
+
+def main():
+    everything = [
+        f"{group}={option}"
+        for group in GROUPS
+        for option in groups()[group]
+        if option not in ("native", "custom", "torchvision")
+    ]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("options", nargs="*", default=[*everything, *OTHERS])
+    parser.add_argument("--seconds", type=float, default=2, help="for each side of each option")
+    arguments = parser.parse_args()
+    describe_machine()
+    print(f"{'images/s':<30}{'ablate':>8}{'plain':>8}{'ratio':>7}{'products':>10}")
+    start_fork_server()
+    cores, seen = machine.cores(), set()
+    with CONTEXT.Manager() as manager, ProcessPoolExecutor(cores, CONTEXT) as workers:
+        barrier = manager.Barrier(cores)
+        for option in arguments.options:
+            config = compose_one(option.split())
+            job = JobMaker(read_settings(config)).make(config, config.hydra)
+            if job.id in seen:  # each group's default is the same run
+                continue
+            seen.add(job.id)
+            calls = [
+                workers.submit(time_ours, job, arguments.seconds, barrier) for _ in range(cores)
+            ]
+            steps, products = zip(*(call.result() for call in calls), strict=True)
+            ours = sum(job.spec.batch_size / step for step in steps)
+            plain = job.spec.batch_size / time_plain(job, arguments.seconds)
+            share = sum(products) / sum(steps)
+            print(
+                f"{option:<30}{ours:>8,.0f}{plain:>8,.0f}{ours / plain:>7.2f}{share:>10.0%}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
