@@ -8,9 +8,11 @@ share of ablate's step that its convolutions and matrix products take. Run this 
 import argparse
 import contextlib
 import itertools
+import logging
 import math
 import statistics
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 
 import pytorch_lightning as pl
@@ -164,6 +166,8 @@ def main():
     parser.add_argument("options", nargs="*", default=[*everything, *OTHERS])
     parser.add_argument("--seconds", type=float, default=2, help="for each side of each option")
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    logging.disable(logging.INFO)
     describe_machine()
     print(f"{'images/s':<30}{'ablate':>8}{'plain':>8}{'ratio':>7}{'products':>10}")
     start_fork_server()

@@ -7,6 +7,7 @@ defaults:
   - color_transform: "false"
   - label_smoothing: none
   - loss: cross_entropy
+  - probe: none
   - trainer: auto
   - wandb: auto
   - experiment: null
@@ -22,12 +23,16 @@ train_size: null      # shrinks the training split alone
 validation: held_out  # or merged, to train on it
 fold: null            # cross-validation: 'fold=range(5)'
 folds: null           # how many there are; by default as many as are swept, or 5
+classes: null         # only these classes, by number or name: 'classes=[3,5,8]'
+held_out_classes: null  # or all but this share of them, drawn at random
+init_from: null       # fine-tuning: the id of the stored run to start from
+frozen: 0             # how many of its first layers stay as they are
 callbacks: {}         # Lightning callbacks: +callbacks.NAME._target_=...
 teachers: 10          # the size of the ensemble behind label_smoothing=ensemble
 precision: auto       # bf16 where the hardware has it, else fp32
 
 reference: null       # the variant that the others are compared with
-metric: acc           # what verdicts are about: acc, class_acc, top5, log_loss or ece
+metric: acc           # what verdicts are about: acc, class_acc, top5, log_loss, ece or probe
 margin: 1.0           # differences within this many points are equivalent
 alpha: 0.05           # the chance of any false better or worse in a sweep
 design: grid          # or one_at_a_time, to change each key alone

@@ -45,7 +45,7 @@ def summarise_network(spec: RunSpec) -> Summary:
     network = build_network(spec)
     shape = (spec.dataset.channels, spec.dataset.size, spec.dataset.size)
     layers = _trace(network, shape)
-    layers.append(Layer("activation", "Softmax", 0, 5 * spec.dataset.classes, layers[-1].output))
+    layers.append(Layer("activation", "Softmax", 0, 5 * spec.outputs, layers[-1].output))
     two, three = (_bytes_kept_for_backward(network, (batch, *shape)) for batch in (2, 3))
     optimizer = build_optimizer(spec.optimizer, network)
     optimizer.step()

@@ -38,7 +38,7 @@ PROPERTIES_NOTE = (
 
 
 def layer_table(spec: RunSpec, experiment: Experiment, warning: str) -> tuple[Table, list[Line]]:
-    summary, classes = summarise_network(spec), spec.dataset.classes
+    summary, classes = summarise_network(spec), spec.outputs
     lines: list[Line] = []
     number = 0
     for layer in summary.layers:

@@ -1,6 +1,7 @@
 """What the commands' argument parsers share."""
 
 import argparse
+import itertools
 from pathlib import Path
 
 import yaml
@@ -34,3 +35,19 @@ def default_of(key: str) -> str:
 
 def is_folder(word: str) -> bool:
     return "=" not in word or Path(word).is_dir()
+
+
+def add_output(parser: argparse.ArgumentParser, description: str) -> None:
+    parser.add_argument("-o", "--output", type=Path, help=description)
+    parser.add_argument("--force", action="store_true", help="replace the output if it exists")
+
+
+def check_output(options: argparse.Namespace, usual: str) -> Path:
+    """The named file, unless that would lose something; else the first free name like `usual`."""
+    if options.output is None:
+        numbered = (Path(usual).with_stem(f"{Path(usual).stem}-{n}") for n in itertools.count(2))
+        names = itertools.chain([Path(usual)], numbered)
+        return next(name for name in names if options.force or not name.exists())
+    if options.output.exists() and not options.force:
+        raise UserError(f"{options.output} exists. --force replaces it, and -o names another.")
+    return options.output

@@ -13,6 +13,8 @@ COMMANDS = {
     "clean": "preview, then delete, runs that are no longer needed",
     "summary": "show a model's layers, parameters, FLOPs and training memory",
     "data": "list, fetch and prepare data sets",
+    "analyze": "diagnose a run or a variant, in one HTML report",
+    "order": "order a confusion matrix, and find clusters of classes",
     "predict": "label a folder of images with a run or an ensemble",
     "export": "write a run or an ensemble as ONNX",
     "sync": "log a sweep's stored runs to W&B",

@@ -3,13 +3,11 @@
 import argparse
 from pathlib import Path
 
-from ablate.cli.arguments import default_of, key_values, parser_for
+from ablate.cli.arguments import add_output, check_output, key_values, parser_for
+from ablate.cli.sources import runs_named
 from ablate.console import count, say
-from ablate.errors import UserError
-from ablate.reports.members import find_members
 from ablate.reports.spreadsheets import write_csv
 from ablate.store.run import StoredRun
-from ablate.store.store import Store
 
 
 def main(arguments: list[str]) -> None:
@@ -32,13 +30,8 @@ def read_arguments(
     for name in paths:
         parser.add_argument(name, type=Path)
     parser.add_argument("keys", nargs="*", metavar="KEY=VALUE", help="variant, store")
-    parser.add_argument(
-        "-o", "--output", type=Path, default=Path(output), help=f"default: {output}"
-    )
-    parser.add_argument("--force", action="store_true", help="replace the output if it exists")
+    add_output(parser, f"default: {output}")
     parsed = parser.parse_intermixed_args(arguments)
-    if parsed.output.exists() and not parsed.force:
-        raise UserError(f"{parsed.output} exists. --force replaces it, and -o names another.")
-    keys = key_values(parsed.keys, ["variant", "store"])
-    store = Store.at(keys.get("store", default_of("store")))
-    return parsed, find_members(parsed.source, store, keys.get("variant"))
+    parsed.output = parsed.output or Path(output)
+    check_output(parsed, output)
+    return parsed, runs_named(parsed.source, key_values(parsed.keys, ["variant", "store"]))

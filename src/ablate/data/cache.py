@@ -14,7 +14,8 @@ from PIL import Image
 from ablate.data import leaks
 from ablate.data.collection import TEST, TRAIN, Collection
 from ablate.data.images import shape_image
-from ablate.data.splits import TEST_SHARE, Splits, hold_out, make_splits
+from ablate.data.splits import TEST_SHARE, Splits, deal_roles, hold_out, make_splits
+from ablate.errors import UserError
 from ablate.files import atomic, read_json, write_json
 from ablate.paths import cache_dir
 from ablate.spec.identity import NUMERICS_VERSION, code_fingerprint, digest
@@ -42,9 +43,13 @@ class CachedData:
 
     def test_set(self, spec: RunSpec) -> str:
         """Equal for runs that are scored on the same images, fold by fold."""
+        classes = f"/classes {digest(spec.classes, 8)}" if spec.classes else ""
         if spec.folds:
-            return f"{self.test_digest}/{spec.subset}/{spec.folds} folds"
-        return f"{self.test_digest}/{min(spec.subset or self.test_count, self.test_count)}"
+            return f"{self.test_digest}/{spec.subset}/{spec.folds} folds{classes}"
+        return f"{self.test_digest}/{min(spec.subset or self.test_count, self.test_count)}{classes}"
+
+    def names_of(self, spec: RunSpec) -> list[str]:
+        return [self.class_names[index] for index in spec.classes or range(spec.outputs)]
 
     def load(self, name: str) -> ndarray:
         # Copy-on-write: shared like a read-only map, which torch would warn about.
@@ -77,6 +82,10 @@ def _size_on_disk(folder: Path) -> int:
 def _write(data: Collection, source: DataSource, scratch: Path) -> dict:
     images = _copy_at_size(data, source, scratch / "images.npy")
     groups, roles, notices = np.arange(len(images)), data.roles.copy(), list(data.notices)
+    if source.resplit:
+        if source.path:
+            raise UserError("dataset.resplit is for the named data sets. Use fold= on your own.")
+        roles = deal_roles(len(roles), source.resplit)
     if source.path:  # a published data set keeps its published splits, whatever their faults
         copies = data.fingerprints_of(np.arange(len(images)))
         groups = leaks.inseparable(data, copies)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
-from ablate.data.collection import TEST, VAL
+from ablate.data.collection import TEST, TRAIN, VAL
 from ablate.errors import UserError
 from ablate.spec.run import RunSpec
 
@@ -37,8 +37,29 @@ def make_splits(
         is_val = roles[pool] == VAL
         if not is_val.any():
             is_val = hold_out(labels[pool], groups[pool], VALIDATION_SHARE)
-    train = pool[~is_val]
-    return Splits(train[stratified_sample(labels[train], spec.train_size)], pool[is_val], test)
+    train, val = pool[~is_val], pool[is_val]
+    if spec.classes:  # only now, so that each image is in the split that it has with all classes
+        train, val, test = (
+            rows[np.isin(labels[rows], spec.classes)] for rows in (train, val, test)
+        )
+        if not len(test):
+            raise UserError(f"The test set has no image of classes={spec.classes}.")
+    return Splits(train[stratified_sample(labels[train], spec.train_size)], val, test)
+
+
+def deal_roles(count: int, ratio: tuple[int, int, int]) -> ndarray:
+    """A role for each image, at random."""
+    ends = np.cumsum(ratio) * count // sum(ratio)
+    places = np.random.RandomState(SPLIT_SEED).permutation(count)
+    return np.array([TRAIN, VAL, TEST])[np.searchsorted(ends, places, side="right")]
+
+
+def remaining_classes(classes: int, held_out: float) -> list[int]:
+    """Those left after that share has been drawn at random. Each side gets at least two."""
+    if classes < 4:
+        raise UserError(f"Holding out classes needs at least four of them, not {classes}.")
+    count = min(max(round(classes * held_out), 2), classes - 2)
+    return sorted(np.random.RandomState(SPLIT_SEED).permutation(classes)[count:].tolist())
 
 
 def hold_out(labels: ndarray, groups: ndarray, share: float) -> ndarray:

@@ -17,14 +17,14 @@ def build_network(spec: RunSpec) -> nn.Sequential:
     if spec.color_transform:
         chain.transform_colors(spec.color_transform)
     if isinstance(spec.model, StagedModel):
-        add_staged_model(chain, spec.model, data.classes)
+        add_staged_model(chain, spec.model, spec.outputs)
     elif isinstance(spec.model, CustomModel):
-        add_custom_model(chain, spec.model, data.classes)
+        add_custom_model(chain, spec.model, spec.outputs)
     else:
         # Importing torchvision takes a second that staged models need not spend.
         from ablate.models.zoo import add_torchvision_model
 
-        add_torchvision_model(chain, spec.model, data.classes)
+        add_torchvision_model(chain, spec.model, spec.outputs)
     network = chain.layers.train()
     drops_out = isinstance(spec.model, CustomModel) or _layers(network, nn.Dropout)
     if spec.dropout not in ("native", 0) and not drops_out:
@@ -37,10 +37,18 @@ def build_network(spec: RunSpec) -> nn.Sequential:
     return network
 
 
+def weighted_layers(network: nn.Module) -> dict[str, nn.Conv2d | nn.Linear]:
+    """By name, in the order of their definition."""
+    return {
+        name: layer
+        for name, layer in network.named_modules()
+        if isinstance(layer, nn.Conv2d | nn.Linear) and isinstance(layer.weight, nn.Parameter)
+    }
+
+
 def kernels(network: nn.Module) -> list[nn.Parameter]:
     """The weights that regularisation acts on."""
-    weights = [layer.weight for layer in _layers(network, nn.Conv2d, nn.Linear)]
-    return [weight for weight in weights if isinstance(weight, nn.Parameter)]
+    return [layer.weight for layer in weighted_layers(network).values()]  # type: ignore[misc]
 
 
 def count_parameters(network: nn.Module) -> int:

@@ -49,7 +49,9 @@ class Chain:
         with torch.no_grad():
             self.shape = tuple(layer.eval()(torch.zeros(1, *self.shape)).shape[1:])
 
-    def convolve(self, filters: int, kernel: int, padded: bool = True, groups: int = 1) -> None:
+    def convolve(
+        self, filters: int, kernel: int, padded: bool = True, groups: int = 1, stride: int = 1
+    ) -> None:
         if padded and kernel % 2 == 0:
             raise UserError(f"SAME padding needs an odd kernel, not {kernel}×{kernel}.")
         if not padded and kernel > self.shape[1]:
@@ -58,7 +60,9 @@ class Chain:
                 "Raise dataset.size, or use a model with less pooling."
             )
         padding = kernel // 2 if padded else 0
-        conv = nn.Conv2d(self.channels, filters, kernel, 1, padding, groups=groups, bias=self.bias)
+        conv = nn.Conv2d(
+            self.channels, filters, kernel, stride, padding, groups=groups, bias=self.bias
+        )
         self.add(Unit(conv))
 
     def normalise(self) -> None:
@@ -76,10 +80,12 @@ class Chain:
         if self.spec.batchnorm == "after":
             self.normalise()
 
-    def layer(self, filters: int, kernel: int, padded: bool = True, groups: int = 1) -> None:
+    def layer(
+        self, filters: int, kernel: int, padded: bool = True, groups: int = 1, stride: int = 1
+    ) -> None:
         if self.preactivation:
             self.normalise_and_activate()
-        self.convolve(filters, kernel, padded, groups)
+        self.convolve(filters, kernel, padded, groups, stride)
         if not self.preactivation:
             self.normalise_and_activate()
 

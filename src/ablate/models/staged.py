@@ -31,7 +31,9 @@ def add_staged_model(chain: Chain, model: StagedModel, classes: int) -> None:
         # A pre-activated network still starts with a bare convolution of the pixels.
         if model.preactivation and index == 0 and isinstance(stage, ConvStage):
             for filters in stage.filters:
-                chain.convolve(filters * scale + stage.extra_filters, stage.kernel)
+                chain.convolve(
+                    filters * scale + stage.extra_filters, stage.kernel, stride=stage.stride or 1
+                )
             chain.pool(stage.pool)
             chain.preactivation = True
         else:
@@ -44,7 +46,7 @@ def _add_stage(chain: Chain, stage: AnyStage, scale: int) -> None:
         case ConvStage():
             for filters in stage.filters:
                 width = filters * scale + stage.extra_filters
-                chain.layer(width, stage.kernel, stage.padding == "same")
+                chain.layer(width, stage.kernel, stage.padding == "same", stride=stage.stride or 1)
         case ResidualStage():
             for _ in range(stage.blocks):
                 _add_residual_block(chain, stage.filters * scale)
@@ -87,7 +89,7 @@ def _add_head(chain: Chain, model: StagedModel, classes: int) -> None:
     for index, filters in enumerate(model.head.filters):
         chain.layer(filters, model.head.kernel if index == 0 else 1, padded=False)
         chain.drop_out()
-    chain.convolve(classes, 1)
+    chain.convolve(classes, chain.shape[1] if model.head.dense else 1, padded=False)
     chain.add(GlobalAveragePool())
     if model.head.normalise_logits:
         chain.normalise()

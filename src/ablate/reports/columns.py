@@ -26,6 +26,7 @@ COLUMNS = {
     "test_top5": Column("Top-5", spread="test_top5_std"),
     "test_log_loss": Column("Log loss", ".3f", 1, "test_log_loss_std"),
     "test_ece": Column("Calibration error", spread="test_ece_std"),
+    "test_probe": Column("Probe", spread="test_probe_std"),
     "params": Column("Parameters", ",.0f", 1),
     "train_images": Column("Training images", ",.0f", 1),
     "epochs": Column("Epochs", ".4g", 1),

@@ -1,11 +1,8 @@
 """A sweep's figures."""
 
-import io
 import itertools
 import math
-import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import matplotlib as mpl
 import numpy as np
@@ -13,32 +10,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ablate.console import printable
 from ablate.reports.columns import COLUMNS
+from ablate.reports.learning_curves import draw_learning_curves
+from ablate.reports.pictures import WIDTH, Picture, picture, shortened, styled
 from ablate.reports.results import Results, Row
 
 # fmt: off
-STYLE = {
-    "text.parse_math": False, "svg.fonttype": "none", "pdf.fonttype": 42, "font.size": 9,
-    "axes.spines.top": False, "axes.spines.right": False, "axes.grid": True,
-    "grid.color": "#e8e8e8", "axes.axisbelow": True, "legend.frameon": False,
-    "svg.hashsalt": "ablate",
-}
 VERDICT_COLORS = {
     "better": "#1a7f37", "worse": "#c62828", "equivalent": "#0969da", "undecided": "#9a6700",
     "reference": "#222222",
 }
 # fmt: on
 MOST_LINES = 20
-WIDTH, INCHES_PER_CHARACTER = 9.0, 0.075
-
-
-@dataclass(frozen=True)
-class Picture:
-    name: str
-    caption: str
-    svg: bytes
-    pdf: bytes
+INCHES_PER_CHARACTER = 0.075
 
 
 def draw_figures(results: Results) -> list[Picture]:
@@ -53,11 +37,11 @@ def draw_figures(results: Results) -> list[Picture]:
         ("validation", _curves(shown), _CURVES_CAPTION + some),
         ("ensemble_size", _ensemble_sizes(shown), "Test accuracy by size of ensemble." + some),
         ("accuracy_time", _time(shown), "Test accuracy against training time, by seed." + some),
+        ("learning_curve", _learning(shown), "Error by the size of the training set." + some),
     ]
-    with mpl.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph")
+    with styled():
         return [
-            Picture(name, caption, _saved(figure, "svg"), _saved(figure, "pdf"))
+            picture(name, caption, figure)
             for name, drawing, caption in drawings
             for figure in drawing
         ]
@@ -138,6 +122,15 @@ def _time(rows: list[Row]) -> Iterator[Figure]:
     yield _with_legend(figure, axes)
 
 
+def _learning(rows: list[Row]) -> Iterator[Figure]:
+    curves: dict[str, list[dict]] = {}
+    for row in (row for row in rows if "train_size" in row.variant.labels):
+        others = " / ".join(text for key, text in row.variant.labels.items() if key != "train_size")
+        curves.setdefault(shortened(others, 44), []).extend(s.outcome.result for s in row.done)
+    if curves:
+        yield draw_learning_curves(curves, "test")
+
+
 def _canvas(rows: list[Row], across: str, up: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(WIDTH, 4.2))
     figure.subplots_adjust(left=0.08, right=0.95 - _room_for(rows), bottom=0.12, top=0.97)
@@ -162,15 +155,8 @@ def _styles(rows: list[Row]) -> Iterator[dict]:
 
 
 def _name(row: Row) -> str:
-    name = printable(" / ".join(row.variant.labels.values()) or "default")
-    return name if len(name) <= 44 else f"{name[:20]}…{name[-23:]}"
+    return shortened(" / ".join(row.variant.labels.values()) or "default", 44)
 
 
 def _room_for(rows: list[Row]) -> float:
     return (0.3 + INCHES_PER_CHARACTER * max(len(_name(row)) for row in rows)) / WIDTH
-
-
-def _saved(figure: Figure, kind: str) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind)
-    return buffer.getvalue()

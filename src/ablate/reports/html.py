@@ -2,21 +2,29 @@
 
 import base64
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ablate.reports.table import Table
 
+if TYPE_CHECKING:
+    from ablate.reports.pictures import Picture
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    text: str
+
 
 def page(
     title: str,
     command: str,
-    tables: Sequence[Table],
+    blocks: Sequence["Table | Picture | Section"],
     finding: Sequence[str] = (),
-    pictures: Sequence[Any] = (),
-    further: Sequence[Table] = (),
 ) -> str:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
@@ -30,7 +38,5 @@ def page(
         title=title,
         command=command,
         finding=finding,
-        tables=tables,
-        pictures=pictures,
-        further=further,
+        blocks=blocks,
     )

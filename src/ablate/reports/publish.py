@@ -3,9 +3,10 @@
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ablate.console import console, printable, say
-from ablate.files import write_bytes, write_text
+from ablate.files import write_text
 from ablate.reports.finding import finding
 from ablate.reports.html import page
 from ablate.reports.render import latex, markdown, print_table
@@ -14,38 +15,65 @@ from ablate.reports.spreadsheets import run_lines, summary_lines, write_csv
 from ablate.reports.summarise import summarise
 from ablate.reports.sweep_tables import sweep_tables
 from ablate.reports.table import Table
+from ablate.spec.settings import Settings
 from ablate.store.sweep import Manifest
 
+if TYPE_CHECKING:
+    from ablate.reports.pictures import Picture
 
-def publish(manifest: Manifest, folder: Path) -> Results:
+
+def publish(manifest: Manifest, folder: Path, quiet: bool = False) -> Results:
+    """A `quiet` sweep is part of a study, and prints only its failures."""
     results = summarise(manifest)
     tables, sentences = sweep_tables(results), finding(results)
     write_csv(folder / "runs.csv", run_lines(results))
     write_csv(folder / "summary.csv", summary_lines(results))
     write_tables([*tables.headline, *tables.further], folder)
-    for table in tables.headline + [each for each in tables.further if each.title == "Failures"]:
+    failures = [each for each in tables.further if each.title == "Failures"]
+    for table in failures if quiet else tables.headline + failures:
         print_table(table)
-    say("")
-    console().print(printable(" ".join(sentences)), style="bold")
+    if not quiet:
+        say("")
+        console().print(printable(" ".join(sentences)), style="bold")
 
     # Only now, so that the table need not wait for matplotlib.
     from ablate.reports.figures import draw_figures
+    from ablate.reports.pictures import write_pdfs
 
-    pictures = draw_figures(results)
-    for picture in pictures:
-        write_bytes(folder / "figures" / f"{picture.name}.pdf", picture.pdf)
+    write_pdfs(pictures := draw_figures(results), folder)
     title = f"Ablation of {' and '.join(manifest.keys)}" if manifest.keys else "One configuration"
     content = page(
         manifest.experiment.title if manifest.experiment else title,
         command_line(manifest.command),
-        tables.headline,
+        [*tables.headline, *pictures, *tables.further],
         sentences,
-        pictures,
-        tables.further,
     )
     write_text(folder / "report.html", content)
     say(f"Report: {folder / 'report.html'}")
     return results
+
+
+def publish_study(
+    settings: Settings,
+    command: list[str],
+    folder: Path,
+    tables: list[Table],
+    sheets: dict[str, list[dict[str, Any]]],
+    pictures: Sequence["Picture"] = (),
+) -> None:
+    assert settings.experiment is not None
+    for table in tables:
+        print_table(table)
+    write_tables(tables, folder)
+    for name, lines in sheets.items():
+        write_csv(folder / f"{name}.csv", lines)
+    if pictures:
+        from ablate.reports.pictures import write_pdfs
+
+        write_pdfs(list(pictures), folder)
+    content = page(settings.experiment.title, command_line(command), [*tables, *pictures])
+    write_text(folder / "report.html", content)
+    say(f"Report: {folder / 'report.html'}")
 
 
 def write_tables(tables: Sequence[Table], folder: Path) -> None:

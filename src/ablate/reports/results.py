@@ -19,6 +19,7 @@ METRIC_NAMES = {
     "top5": "top-5 accuracy",
     "log_loss": "log loss",
     "ece": "calibration error",
+    "probe": "probe accuracy",
 }
 
 
@@ -84,9 +85,20 @@ class Results:
     def complete(self) -> bool:
         return all(len(row.done) == len(row.seeds) for row in self.rows)
 
+    @property
+    def other_metrics(self) -> list[str]:
+        has_probe = self.analysis.metric == "probe" or any(
+            len(r.values("test_probe")) for r in self.rows
+        )
+        return [
+            f"test_{name}"
+            for name in METRIC_NAMES
+            if name != "acc" and (name != "probe" or has_probe)
+        ]
+
     def rules(self, row: Row, split: str) -> Rules:
         counts_images = self.analysis.metric not in ("log_loss", "ece")
-        images = row.values(f"{split}_images")
+        images = row.values(f"{split}{'_probe' * (self.analysis.metric == 'probe')}_images")
         return Rules(
             alpha=self.alpha,
             margin=self.analysis.margin / 100,

@@ -9,15 +9,11 @@ from typing import Any
 
 from ablate.files import write_text
 from ablate.reports.results import Results
-from ablate.reports.summarise import OTHER_METRICS
-
-RUN_FIGURES = (
-    *("params", "epochs", "train_acc", "val_acc", "test_acc", *OTHER_METRICS),
-    *("sec_per_epoch", "total_sec", "score_sec"),
-)
 
 
 def run_lines(results: Results) -> list[dict[str, Any]]:
+    scores = ["train_acc", "val_acc", "test_acc", *results.other_metrics]
+    figures = ["params", "epochs", *scores, "sec_per_epoch", "total_sec", "score_sec"]
     return [
         {
             **row.variant.labels,
@@ -25,7 +21,7 @@ def run_lines(results: Results) -> list[dict[str, Any]]:
             **({} if seed.fold is None else {"fold": seed.fold}),
             "run_id": seed.stored.id,
             "status": seed.outcome.status,
-            **{name: seed.outcome.result.get(name) for name in RUN_FIGURES},
+            **{name: seed.outcome.result.get(name) for name in figures},
             "message": seed.outcome.message,
             **row.variant.labels,  # a swept `epochs` names its row, finished or not
         }

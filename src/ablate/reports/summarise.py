@@ -11,13 +11,11 @@ from numpy import ndarray
 from ablate import machine
 from ablate.reports.ensembles import Ensemble, join_folds, load_ensemble
 from ablate.reports.published import published_columns
-from ablate.reports.results import METRIC_NAMES, Results, Row
+from ablate.reports.results import Results, Row
 from ablate.stats.compare import Comparison, compare
 from ablate.stats.ensembles import resampled_interval, resolvable_difference
 from ablate.stats.folds import compare_folds
 from ablate.store.sweep import Manifest
-
-OTHER_METRICS = [f"test_{name}" for name in METRIC_NAMES if name != "acc"]
 
 
 def summarise(manifest: Manifest) -> Results:
@@ -29,7 +27,7 @@ def summarise(manifest: Manifest) -> Results:
         ours, theirs = ensembles[id(row)], ensembles.get(id(row.reference))
         row.ensemble_by_size = ours.by_size if ours else None
         row.summary = {
-            **_scores(row, ours),
+            **_scores(row, ours, results.other_metrics),
             **_costs(row),
             **_verdict(row, results),
             **_test_set_doubt(row, ours, theirs, results),
@@ -49,14 +47,14 @@ def _ensemble(row: Row) -> Ensemble | None:
     return join_folds(folds) if folds else None
 
 
-def _scores(row: Row, ensemble: Ensemble | None) -> dict[str, Any]:
+def _scores(row: Row, ensemble: Ensemble | None, others: list[str]) -> dict[str, Any]:
     scores: dict[str, Any] = {"n": len(row.done), "n_planned": len(row.seeds)}
     for split in ("test", "train", "val"):
         values = row.values(f"{split}_acc")
         scores |= {f"{split}_acc": _mean(values), f"{split}_std": _std(values)}
     scores["ens_test_acc"] = float(ensemble.hits.mean()) if ensemble else math.nan
     scores["ens_train_acc"] = float(ensemble.train_acc) if ensemble else math.nan
-    for name in OTHER_METRICS:
+    for name in others:
         scores |= {name: _mean(row.values(name)), f"{name}_std": _std(row.values(name))}
     return scores
 

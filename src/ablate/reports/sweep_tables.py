@@ -8,7 +8,6 @@ from ablate.reports import notes
 from ablate.reports.columns import COLUMNS, MISSING, bracket, cell, number, signed
 from ablate.reports.published import published_table
 from ablate.reports.results import Results, Row
-from ablate.reports.summarise import OTHER_METRICS
 from ablate.reports.table import Table
 from ablate.stats.compare import MOST_SEEDS
 from ablate.stats.effects import effects
@@ -42,7 +41,9 @@ def sweep_tables(results: Results) -> SweepTables:
     alone = "Inference was timed alone, after a warm-up. An epoch includes its validation pass."
     further = [
         _figures(results, "Size and speed", COSTS, [*notes.timing_notes(results), alone]),
-        _figures(results, "Other metrics", ["val_acc", *OTHER_METRICS], [_OTHER_METRICS_NOTE]),
+        _figures(
+            results, "Other metrics", ["val_acc", *results.other_metrics], [_OTHER_METRICS_NOTE]
+        ),
         _failures(results),
     ]
     return SweepTables(list(filter(None, headline)), list(filter(None, further)))

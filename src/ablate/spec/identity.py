@@ -13,7 +13,7 @@ from ablate.spec.run import RunSpec
 NUMERICS_VERSION = 1
 """Raise this whenever a spec starts to give other results. The golden curves enforce it."""
 
-RESULT_DECIDING_PACKAGES = ("data", "models", "training")
+RESULT_DECIDING_PACKAGES = ("data", "models", "training", "transfer")
 
 
 def digest(value: Any, length: int = 16) -> str:
@@ -23,7 +23,7 @@ def digest(value: Any, length: int = 16) -> str:
 def run_id(spec: RunSpec) -> str:
     """`<weights id>-<scoring id>`, so that runs with the same weights share a prefix."""
     training = spec.plain()
-    scoring = training.pop("tta")
+    scoring = training.pop("tta") | ({"probe": training.pop("probe")} if spec.probe else {})
     return f"{digest([NUMERICS_VERSION, training])}-{digest(scoring, 6)}"
 
 

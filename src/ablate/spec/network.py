@@ -20,6 +20,7 @@ class ConvStage(Stage):
     filters: list[Count]
     kernel: Count = 3
     padding: Literal["same", "valid"] = "same"
+    stride: Count | None = None
     extra_filters: NonNegativeInt = 0
     """Added to each width after it has been scaled for a larger input."""
 
@@ -53,6 +54,8 @@ class Head(Spec):
     kernel: Count = 1
     """Of the first convolution; the others are 1×1."""
     normalise_logits: bool = True
+    dense: Literal[True] | None = None
+    """The class layer spans the whole map, as a linear layer on its flattened values does."""
 
 
 class StagedModel(Spec):

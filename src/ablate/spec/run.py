@@ -100,6 +100,17 @@ class Stopping(Spec):
     """The share of a fixed-length run, at its end, that goes without augmentation."""
 
 
+class Probe(Spec):
+    """A classifier on the trained network's features, fitted to a few images of other classes."""
+
+    kind: Literal["svm", "linear"]
+    shots: Annotated[Count, Field(ge=2)]
+    """Labelled images of each class."""
+    draws: Count
+    dataset: Dataset | None = None
+    """Without one, the probe gets the classes that the run leaves out."""
+
+
 class RunSpec(NetworkSpec):
     seed: Seed
     dataset: Dataset
@@ -107,6 +118,12 @@ class RunSpec(NetworkSpec):
     folds: Annotated[Count, Field(ge=2)] | None = None
     subset: Annotated[Count, Field(ge=3)] | None = None
     train_size: Annotated[Count, Field(ge=2)] | None = None
+    classes: list[int] | None = None
+    """The data set's classes that the run is about, in rising order. By default, all."""
+    init_from: str | None = None
+    """The id of the run whose weights this one starts with."""
+    frozen: Count | None = None
+    """How many of the first layers keep those weights."""
     validation: Literal["held_out", "merged"]
     augmentation: Augmentation
     batch_size: Annotated[Count, Field(ge=2)]
@@ -120,14 +137,21 @@ class RunSpec(NetworkSpec):
     teachers: list[str] | None = None
     """Run ids."""
     tta: Views
+    probe: Probe | None = None
     precision: Precision
     devices: Count | None = None
     """Under DDP, whose ranks each draw their own dropout."""
     own_code: str | None = None
     """A hash of the code behind any `_target_` of the user's."""
 
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) if self.classes else self.dataset.classes
+
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
+        if self.frozen and not self.init_from:
+            raise ValueError("frozen= keeps the weights of a stored run. Name it with init_from=.")
         watches_validation = self.stopping.monitor == "val_acc" or (
             self.schedule is not None and self.schedule.interval == "plateau"
         )

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, PositiveFloat
 
-from ablate.spec.base import Amount, Count, Spec
+from ablate.spec.base import Amount, Count, Fraction, Spec
 
-Metric = Literal["acc", "class_acc", "top5", "log_loss", "ece"]
+Metric = Literal["acc", "class_acc", "top5", "log_loss", "ece", "probe"]
 
 
 class DataSource(Spec):
@@ -21,6 +21,8 @@ class DataSource(Spec):
     channels: Count | None = None
     classes: Count | None = None
     """With `channels`, for describing a network without the data. Training goes by the data."""
+    resplit: tuple[Count, Count, Count] | None = None
+    """Pools all images, and deals them anew into training, validation and test, in this ratio."""
     views: Count = 1
     """The thesis's number of test-time views."""
     max_epochs: Count = 1000
@@ -62,7 +64,9 @@ class PublishedRow(Spec):
 class Experiment(Spec):
     title: str
     source: str = ""
-    kind: Literal["training", "layers", "activations"] = "training"
+    kind: Literal["training", "layers", "activations", "clusters", "hierarchy", "transfer"] = (
+        "training"
+    )
     columns: list[str] | None = None
     """Columns of summary.csv to show, in place of the usual ones."""
     published: dict[str, PublishedRow] = Field(default_factory=dict)
@@ -70,6 +74,36 @@ class Experiment(Spec):
     context: dict[str, PublishedRow] = Field(default_factory=dict)
     """Published rows that no variant here corresponds to, such as timings on other devices."""
     note: str = ""
+
+
+class ClassStudy(Spec):
+    """Clusters of classes, from a network's confusions."""
+
+    joined: Annotated[float, Field(gt=0, lt=1)]
+    """The share of neighbours in the order that are put in one cluster."""
+    groups: dict[str, list[str]] = Field(default_factory=dict)
+    """The true clusters, by the names of their classes."""
+
+
+class SvmSearch(Spec):
+    folds: Annotated[Count, Field(ge=2)]
+    samples: Annotated[Count, Field(ge=2)]
+    """A larger training set is searched on this many of its images."""
+    C: Annotated[list[PositiveFloat], Field(min_length=1)]
+    gamma: Annotated[list[PositiveFloat], Field(min_length=1)]
+    """In units of 1 / (dimensions × variance)."""
+
+
+class TransferStudy(Spec):
+    """SVMs on a network's features, beside SVMs on pixels."""
+
+    samples: Annotated[list[Annotated[Count, Field(ge=10)] | Literal["all"]], Field(min_length=1)]
+    trials: Annotated[Count, Field(le=1000)]
+    search: SvmSearch
+    mixtures: list[Fraction] | None = None
+    """Each a probability that an image is of a class that the network never saw."""
+    test_samples: Count | None = None
+    """The size of a mixture's test set."""
 
 
 class Placement(Spec):
@@ -100,5 +134,7 @@ class Settings(Analysis):
     max_seeds: Count | None
     wandb: WandbSettings
     experiment: Experiment | None = None
+    clusters: ClassStudy | None = None
+    transfer: TransferStudy | None = None
     gpus_elsewhere: bool = False
     """Whether the launcher asks a cluster for GPUs, which this machine then need not have."""

@@ -56,4 +56,4 @@ def _in_use(store: Store) -> set[str]:
     variants = [variant for sweep in known_sweeps(store).values() for variant in sweep.variants]
     ids = {run_id for variant in variants for run_id in variant.run_ids}
     specs = [store.run(run_id).config().get("spec", {}) for run_id in ids]
-    return ids.union(*(spec.get("teachers", []) for spec in specs))
+    return ids.union(*([*spec.get("teachers", []), spec.get("init_from")] for spec in specs))

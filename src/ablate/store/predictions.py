@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy import ndarray
 
-from ablate.files import atomic
+from ablate.files import atomic, write_bytes
 
 KEPT_CLASSES = 16
 HELD_OUT_FILE = "predictions.npz"
@@ -57,6 +57,11 @@ def write_predictions(folder: Path, splits: dict[str, Predictions]) -> None:
             top_probs=np.take_along_axis(train.probs, classes, 1).astype(np.float16),
             labels=train.labels.astype(index_type),
         )
+
+
+def copy_predictions(source: Path, target: Path) -> None:
+    for name in (HELD_OUT_FILE, TRAIN_FILE):
+        write_bytes(target / name, (source / name).read_bytes())
 
 
 def read_held_out(folder: Path, split: str) -> Predictions:

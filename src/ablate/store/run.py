@@ -16,6 +16,7 @@ from ablate.files import PARTIAL_SUFFIX, read_json, write_json, write_text
 from ablate.store.predictions import HELD_OUT_FILE, TRAIN_FILE
 
 FORMAT_VERSION = 1
+UPDATES_FILE = "updates.csv"
 
 Status = Literal["done", "failed", "diverged", "unfinished"]
 Record = dict[str, Any]
@@ -121,11 +122,11 @@ class StoredRun:
             )
 
     def write_history(self, history: list[dict[str, float]]) -> None:
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(history[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(history)
-        write_text(self.folder / "history.csv", text.getvalue())
+        self._write_rows("history.csv", history)
+
+    def write_updates(self, rows: list[Record]) -> None:
+        if rows:
+            self._write_rows(UPDATES_FILE, rows)
 
     def write_inference(self, timings: Record) -> None:
         self._write("inference.json", timings)
@@ -152,6 +153,13 @@ class StoredRun:
             if not self.outcome().is_settled:
                 write_text(self.folder / "error.txt", details or message)
                 self._end("failed", {}, message, {})
+
+    def _write_rows(self, name: str, rows: list[Record]) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+        write_text(self.folder / name, text.getvalue())
 
     def _end(self, status: Status, result: Record, message: str, files: dict[str, int]) -> None:
         ending = {"status": status, "message": message, "result": result, "files": files}

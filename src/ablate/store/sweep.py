@@ -14,7 +14,7 @@ from ablate.store.run import FORMAT_VERSION
 
 MANIFEST = "sweep.json"
 SWEEPS_JOURNAL = "sweeps"
-DATA_KEYS = ("dataset", "dataset.path", "subset", "folds")
+DATA_KEYS = ("dataset", "dataset.path", "subset", "folds", "classes", "held_out_classes")
 """Variants that differ in these have other test images, so each has its own default."""
 
 

@@ -13,7 +13,7 @@ from ablate.reports.notes import identical_rows
 from ablate.reports.publish import publish
 from ablate.reports.references import choose_references
 from ablate.reports.wandb.log import WandbLog
-from ablate.spec.settings import Analysis
+from ablate.spec.settings import Analysis, Experiment
 from ablate.stats.sequential import plan_looks, reference_seeds
 from ablate.store.store import Store
 from ablate.store.sweep import SWEEPS_JOURNAL, Manifest, Variant
@@ -23,15 +23,14 @@ from ablate.sweep.execute import execute, time_inference
 from ablate.sweep.jobs import Job
 
 Launches = dict[tuple[str, ...], Job]
+Launcher = Callable[[Launches], None] | None
 
 COMMAND: ContextVar[list[str]] = ContextVar("command")
 """The arguments as the user typed them. Hydra passes on only their rewritten form."""
 
 
 class Sweep:
-    def __init__(
-        self, design: Design, folder: Path, launcher: Callable[[Launches], None] | None
-    ) -> None:
+    def __init__(self, design: Design, folder: Path, launcher: Launcher) -> None:
         """Without a `launcher`, the runs go to this machine's workers."""
         self.design, self.folder, self.launcher = design, folder, launcher
         self.settings = design.settings
@@ -41,6 +40,8 @@ class Sweep:
         self.analysis = Analysis(**self.settings.model_dump(include=set(Analysis.model_fields)))
         variants = [arm.variant for arm in self.arms]
         self.references = choose_references(variants, self.analysis.reference)
+        if self.analysis.metric == "probe" and not all(a.jobs[0][0].spec.probe for a in self.arms):
+            raise UserError("metric=probe needs probe=svm or probe=linear in every variant.")
         if self.looks and any(arm.jobs[0][0].spec.validation == "merged" for arm in self.arms):
             raise UserError("until=decided watches validation data, so it cannot be merged.")
 
@@ -55,7 +56,7 @@ class Sweep:
             manifest = self._train(log)
             if self.launcher is None:  # else the runs had other machines, and were timed there
                 time_inference(list(everything.values()), self.settings)
-            results = publish(manifest, self.folder)
+            results = publish(manifest, self.folder, quiet=self.design.is_part)
             log.sweep(manifest)
         # Only of a user's model can this not be known before it is trained.
         has_own_model = any(job.spec.model.kind == "custom" for job in everything.values())
@@ -88,8 +89,7 @@ class Sweep:
         else:
             execute(list(launches.values()), self.settings, log)
 
-    def _departures(self) -> list[str]:
-        experiment = self.settings.experiment
+    def departures(self, experiment: Experiment | None) -> list[str]:
         if not (experiment and (experiment.published or experiment.context)):
             return []
         data = dict.fromkeys(arm.jobs[0][0].data for arm in self.arms)
@@ -106,7 +106,7 @@ class Sweep:
             wandb=self.settings.wandb,
             looks=self.looks,
             experiment=self.settings.experiment,
-            departures=self._departures(),
+            departures=self.departures(self.settings.experiment),
         )
         manifest.write(self.folder)
         with contextlib.suppress(OSError):  # a read-only store can still answer

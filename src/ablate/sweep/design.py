@@ -1,10 +1,11 @@
 """Expands a command's overrides into its variants and seeds."""
 
+import copy
 import itertools
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from ablate.errors import UserError
 from ablate.forked import forked_map
@@ -44,6 +45,7 @@ class Design:
         """`preset` is an experiment's sweep, over which the command's `arguments` win."""
         self.composer = composer
         self.settings = composer.settings
+        self.is_part = False
         preset = canonical(preset)
         self.preset_keys = [key_of(each) for each in preset if _is_swept(each)]
         overrides = {key_of(each): each for each in [*preset, *arguments]}
@@ -55,10 +57,16 @@ class Design:
         self.departures = [
             f"{key_of(each)}={label(value_of(each))}"
             for each in self.fixed
-            if each not in preset and key_of(each) != "precision" and not _is_setting(key_of(each))
+            if each not in preset and key_of(each) != "precision" and _changes_runs(key_of(each))
         ] + [f"{key} is swept" for key in self.keys if key not in self.preset_keys]
         self.departures += ["cross-validation"] * (self.folds != [None])
         self._check_values()
+
+    def as_part(self) -> Self:
+        """For a study's networks: the same runs, without the study's title and published rows."""
+        part = copy.copy(self)
+        part.settings, part.is_part = self.settings.model_copy(update={"experiment": None}), True
+        return part
 
     def arms(self) -> list[Arm]:
         default = self._labels(self.fixed)
@@ -167,6 +175,10 @@ def _replicate(seed: int, fold: int | None) -> list[str]:
 
 def _is_swept(override: str) -> bool:
     return parse(override).is_sweep_override()
+
+
+def _changes_runs(key: str) -> bool:
+    return not _is_setting(key) or key.startswith(("transfer.search", "clusters."))
 
 
 def _is_setting(key: str) -> bool:

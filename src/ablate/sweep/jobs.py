@@ -19,8 +19,10 @@ from ablate.spec.own_code import own_code_digest
 from ablate.spec.run import RunSpec
 from ablate.spec.settings import DataSource, Settings
 from ablate.spec.validation import label, validated
+from ablate.store.store import Store
 from ablate.sweep.overrides import key_of, value_of
 from ablate.sweep.placement import has_bf16
+from ablate.sweep.transfer_keys import check_start, resolve_classes, resolve_probe
 
 ALWAYS_LISTED = ("seed", "epochs", "subset", "train_size", "validation", "optimizer.lr", "fold")
 REPLICATE_KEYS = ("seed", "fold")
@@ -36,6 +38,8 @@ class Job:
     """Flat: each group's option, the common scalars, and whatever the command set."""
     name: str = ""
     """The variant's name in this sweep."""
+    probed: tuple[DataSource, CachedData] | None = None
+    """The probe's data set, if it has one of its own."""
 
     @functools.cached_property
     def id(self) -> str:
@@ -89,7 +93,11 @@ class JobMaker:
         available = max(counts) if values["fold"] is None else sum(counts)
         if type(values["subset"]) is int and values["subset"] >= available:
             values["subset"] = None
-        job = Job(make_spec(values, self.settings), source, data, read_choices(config, hydra))
+        probed = resolve_probe(values, source, self.open)
+        values["classes"] = resolve_classes(values, data.class_names)
+        spec = make_spec(values, self.settings)
+        check_start(spec, source, data, Store.at(self.settings.store))
+        job = Job(spec, source, data, read_choices(config, hydra), probed=probed)
         if teachers := [teacher.id for teacher in job.teachers()]:
             return replace(job, spec=job.spec.model_copy(update={"teachers": teachers}))
         return job
@@ -98,7 +106,8 @@ class JobMaker:
         """Enough to build the network, for which a named data set need not be downloaded."""
         values = run_values(config)
         source = validated(DataSource, values["dataset"], "dataset")
-        if source.path or source.channels is None or source.classes is None:
+        needs_data = any(values[key] for key in ("classes", "held_out_classes", "probe"))
+        if needs_data or source.path or source.channels is None or source.classes is None:
             return self.make(config, config.hydra).spec
         shape = {"size": source.size, "channels": source.channels, "classes": source.classes}
         values["dataset"] = {"name": source.name, "digest": "", **shape}
@@ -161,6 +170,9 @@ def run_values(config: DictConfig) -> dict[str, Any]:
 
 def make_spec(values: dict[str, Any], settings: Settings) -> RunSpec:
     del values["teachers"]  # label_smoothing=ensemble refers to it
+    del values["held_out_classes"]  # `classes` says which
+    values["frozen"] = values["frozen"] or None
+    values["init_from"] = values["init_from"] and Path(str(values["init_from"])).name
     values["callbacks"] = values["callbacks"] or None
     values["folds"] = None if values["fold"] is None else values["folds"] or USUAL_FOLDS
     if (epochs := values.pop("epochs")) is not None:

@@ -3,21 +3,23 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ablate.spec.svm import SvmSpec
 from ablate.store.run import StoredRun
 from ablate.sweep.jobs import Job
 
 
 @dataclass(frozen=True)
 class Task:
-    action: Literal["rehearse", "complete", "time_inference"]
+    action: Literal["rehearse", "complete", "time_inference", "extract_features", "fit_svm"]
     job: Job
     stored: StoredRun
     twin: StoredRun | None = None
+    svm: SvmSpec | None = None
 
     @property
     def key(self) -> str:
         """Sent with each message, since a worker may have several tasks."""
-        return self.job.id
+        return self.svm.id if self.svm else self.job.id
 
 
 @dataclass(frozen=True)

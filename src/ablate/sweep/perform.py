@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import traceback
 from collections.abc import Generator
 from typing import Any
@@ -13,12 +14,16 @@ from ablate.spec.own_code import own_code_digest
 from ablate.spec.run import RunSpec
 from ablate.spec.settings import Placement
 from ablate.store.run import Claimed, StoredRun
+from ablate.store.store import Store
+from ablate.sweep.jobs import Job
 from ablate.sweep.messages import Ending, Task
 from ablate.training.checkpoint import restore
 from ablate.training.complete import Observer, complete
+from ablate.training.fine_tuning import start_from
 from ablate.training.ranks import Ranks
 from ablate.training.run import Run
 from ablate.training.timing import rehearse, time_inference
+from ablate.transfer.features import cache_features
 
 UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EPERM)
 
@@ -48,18 +53,54 @@ def attempt(task: Task, placement: Placement, observer: Observer) -> Work:
 def _perform(task: Task, placement: Placement, observer: Observer) -> Work:
     job, stored = task.job, task.stored
     if task.action != "complete":
-        run = Run(job.spec, job.data, placement.model_copy(update={"group": ()}))
-        if task.action == "rehearse":
-            return Ending("ok", [seconds / (job.spec.devices or 1) for seconds in rehearse(run)])
-        if restore(run, stored.weights_path):
-            stored.write_inference({**time_inference(run), "threads": placement.threads})
-        return Ending("ok")
+        return _perform_alone(task, placement.model_copy(update={"group": ()}))
     ranks = Ranks.of(placement)
     with contextlib.ExitStack() as held:
         if ending := ranks.from_lead(_claim(stored, held) if ranks.leads else None):
             return ending
-        yield from complete(job.spec, job.choices, job.data, stored, task.twin, placement, observer)
+        probe = functools.partial(_probe, job)
+        yield from complete(
+            job.spec, job.choices, job.data, stored, task.twin, placement, observer, probe
+        )
     return Ending("ok")
+
+
+def _perform_alone(task: Task, placement: Placement) -> Ending:
+    job, stored = task.job, task.stored
+    if task.svm:
+        # Here and below on use, since importing scikit-learn takes half a second.
+        from ablate.transfer.trials import fit_trial
+
+        fit_trial(task.svm, job.spec, job.data, stored, placement.threads)
+        return Ending("ok")
+    run = Run(job.spec, job.data, placement)
+    if task.action == "rehearse":
+        if job.spec.init_from:
+            start_from(
+                Store(stored.folder.parent).run(job.spec.init_from),
+                run.classifier.network,
+                job.spec,
+            )
+        if job.spec.probe:
+            from ablate.transfer.probe import probe_splits
+
+            probe_splits(job.spec, job.probed[1] if job.probed else job.data)
+        return Ending("ok", [seconds / (job.spec.devices or 1) for seconds in rehearse(run)])
+    if not restore(run, stored.weights_path):
+        return Ending("failed", f"{stored.weights_path} is damaged")
+    if task.action == "extract_features":
+        cache_features(run, stored, job.data.load("images"))
+    else:
+        stored.write_inference({**time_inference(run), "threads": placement.threads})
+    return Ending("ok")
+
+
+def _probe(job: Job, run: Run) -> dict[str, Any]:
+    if job.spec.probe is None:
+        return {}
+    from ablate.transfer.probe import probe
+
+    return probe(run, job.probed[1] if job.probed else job.data)
 
 
 def _claim(stored: StoredRun, held: contextlib.ExitStack) -> Ending | None:

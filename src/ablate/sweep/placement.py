@@ -36,7 +36,9 @@ def uses_gpus(settings: Settings) -> bool:
     return wanted != "cpu" and bool(gpus_with_bf16())
 
 
-def place_workers(settings: Settings, runs: int) -> list[Placement]:
+def place_workers(
+    settings: Settings, runs: int, bytes_each: float = BYTES_PER_WORKER
+) -> list[Placement]:
     cores, ranks = machine.cores(), settings.trainer.devices
     if uses_gpus(settings):
         gpus = [f"cuda:{index}" for index in range(len(gpus_with_bf16()))]
@@ -52,7 +54,7 @@ def place_workers(settings: Settings, runs: int) -> list[Placement]:
         room = len(groups)
     else:
         groups = [("cpu",) * ranks]
-        fitting = int(machine.memory_bytes() / BYTES_PER_WORKER)
+        fitting = int(machine.memory_bytes() / bytes_each)
         room = min(cores // (settings.threads or 1), fitting) // ranks
     workers = min(runs, settings.workers or max(room, 1))
     assigned = [groups[index % len(groups)] for index in range(workers)]

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from submitit.helpers import DelayedSubmission
 
+from ablate.data.cache import CachedData
 from ablate.data.catalog import open_dataset
 from ablate.errors import UserError
 from ablate.paths import data_dir
 from ablate.reports.wandb.log import WandbLog
-from ablate.spec.settings import Settings
+from ablate.spec.settings import DataSource, Settings
 from ablate.store.store import Store
 from ablate.sweep.execute import execute, time_inference
 from ablate.sweep.jobs import Job
@@ -46,7 +47,11 @@ class ArrayTask:
             device = "GPU" if uses_gpus(self.settings) else "CPU"
             raise UserError(f"The node's {device} has no bf16. Add precision=fp32.")
         # The node may not see the submitting machine's cache.
-        data = open_dataset(job.source, data_dir(self.settings.data_dir))
-        if data.dataset != job.data.dataset:
-            raise UserError(f"The data of {job.source.name} has changed since it was submitted.")
-        return replace(job, data=data)
+        probed = job.probed and (job.probed[0], self._reopened(*job.probed))
+        return replace(job, data=self._reopened(job.source, job.data), probed=probed)
+
+    def _reopened(self, source: DataSource, submitted: CachedData) -> CachedData:
+        data = open_dataset(source, data_dir(self.settings.data_dir))
+        if data.dataset != submitted.dataset:
+            raise UserError(f"The data of {source.name} has changed since it was submitted.")
+        return data

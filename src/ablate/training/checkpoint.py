@@ -17,11 +17,15 @@ PREFIX = "state/"
 
 def save_weights(run: Run, path: Path) -> None:
     """With the history, so that the weights alone are enough to score the run again."""
-    _write(run, path, {"history": run.history, "stopped": run.stopped})
+    _write(run, path, _course(run))
 
 
 def save_checkpoint(run: Run, path: Path) -> None:
-    _write(run, path, {"history": run.history, "stopped": run.stopped, "driver": run.driver_state})
+    _write(run, path, {**_course(run), "driver": run.driver_state})
+
+
+def _course(run: Run) -> dict[str, Any]:
+    return {"history": run.history, "stopped": run.stopped, "updates": run.updates.epochs}
 
 
 def restore(run: Run, path: Path) -> bool:
@@ -36,6 +40,7 @@ def restore(run: Run, path: Path) -> bool:
     run.classifier.network.load_state_dict(weights)
     run.history, run.stopped = state["history"], state["stopped"]
     run.driver_state = state.get("driver")
+    run.updates.epochs = state.get("updates", [])
     return True
 
 

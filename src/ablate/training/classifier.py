@@ -1,5 +1,7 @@
 """A network on its device, in its precision."""
 
+from typing import Self
+
 import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
@@ -10,6 +12,7 @@ from ablate.spec.network import CustomModel
 from ablate.spec.run import RunSpec
 from ablate.spec.settings import Placement
 from ablate.training.fast.swap import use_fast_layers
+from ablate.training.fine_tuning import freeze
 from ablate.training.randomness import seed_defaults, stream_seed
 from ablate.training.ranks import synchronise_batch_norm
 
@@ -26,7 +29,8 @@ class Classifier(nn.Module):
         super().__init__()
         seed_defaults(stream_seed(spec.seed, "init"))
         self.network = build_network(spec)
-        self.classes = spec.dataset.classes
+        self.classes = spec.outputs
+        self.frozen: list[nn.Module] = []
         self.bf16 = spec.precision == "bf16"
         for key, default in LEFT_TO_A_LIGHTNING_MODULE.items():
             if self.own_module is not None and spec.plain().get(key) != default:
@@ -49,6 +53,14 @@ class Classifier(nn.Module):
         self.fast_paths = [name for name, is_used in paths.items() if is_used]
         if paths["fused_layers"]:
             use_fast_layers(self.network)
+        self.frozen = freeze(self.network, spec.frozen) if spec.frozen else []
+        self.train()
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for layer in self.frozen:  # or its batch statistics would go on changing
+            layer.eval()
+        return self
 
     @property
     def own_module(self) -> pl.LightningModule | None:

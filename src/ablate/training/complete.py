@@ -12,9 +12,10 @@ from ablate.models.build import count_parameters
 from ablate.spec.identity import variant_id
 from ablate.spec.run import RunSpec
 from ablate.spec.settings import Placement
-from ablate.store.predictions import Predictions, read_train, write_predictions
+from ablate.store.predictions import Predictions, copy_predictions, read_train, write_predictions
 from ablate.store.run import StoredRun
 from ablate.training.checkpoint import restore, save_checkpoint, save_weights
+from ablate.training.fine_tuning import start_from
 from ablate.training.gpu.turns import fit_in_turns
 from ablate.training.lightning import fit
 from ablate.training.provenance import describe
@@ -37,6 +38,7 @@ def complete(
     twin: StoredRun | None,
     placement: Placement,
     observer: Observer,
+    probe: Callable[[Run], dict[str, Any]],
 ) -> Iterator[None]:
     """`twin` is a finished run with the same weights. The caller holds the run's claim.
 
@@ -46,7 +48,7 @@ def complete(
     config = {
         "variant": variant_id(spec),
         "test_set": data.test_set(spec),
-        "class_names": data.class_names,
+        "class_names": data.names_of(spec),
         "crop": data.crop,
         "notices": data.notices,
         "choices": choices,
@@ -77,14 +79,31 @@ def complete(
         if leads:
             save_weights(run, stored.weights_path)
             stored.write_history(run.history)
-        predictions, result = _score(run, observer.scoring)
+            stored.write_updates(run.updates.rows())
+        # A run that only adds a probe has the predictions of its twin.
+        if twin and _has_same_views(twin, run):
+            predictions, result = None, _without_probe(twin.outcome().result)
+        else:
+            predictions, result = _score(run, observer.scoring)
     except Diverged as error:
         if leads:
             stored.diverge(str(error))
         return
     if leads:
-        write_predictions(stored.folder, predictions)
-        stored.finish(result)
+        if predictions:
+            write_predictions(stored.folder, predictions)
+        elif twin:
+            copy_predictions(twin.folder, stored.folder)
+        stored.finish(result | probe(run))
+
+
+def _has_same_views(twin: StoredRun, run: Run) -> bool:
+    is_done = twin.outcome().status == "done"
+    return is_done and twin.config()["spec"]["tta"] == run.spec.tta.plain()
+
+
+def _without_probe(result: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in result.items() if "probe" not in name}
 
 
 def _resume(
@@ -108,13 +127,16 @@ def _resume(
         if restore(run, path):
             return run, began
         observer.warn(f"{path} is damaged, so what it held is computed again")
-    return Run(spec, data, placement), {}
+    run = Run(spec, data, placement)
+    if spec.init_from:
+        start_from(StoredRun(stored.folder.with_name(spec.init_from)), run.classifier.network, spec)
+    return run, {}
 
 
 def _teacher_probs(run: Run, stored: StoredRun) -> torch.Tensor | None:
     if not run.spec.teachers:
         return None
-    total = np.zeros((len(run.splits["train"]), run.spec.dataset.classes), np.float32)
+    total = np.zeros((len(run.splits["train"]), run.spec.outputs), np.float32)
     for teacher in run.spec.teachers:
         read_train(stored.folder.with_name(teacher)).add_to(total)
     return torch.from_numpy(total / total.sum(1, keepdims=True)).to(run.device)

@@ -30,6 +30,8 @@ class ImageSet:
 
 def load_splits(spec: RunSpec, data: CachedData, device: torch.device) -> dict[str, ImageSet]:
     images, labels = _images_for(data, device), torch.from_numpy(data.load("labels"))
+    if spec.classes:
+        labels = torch.searchsorted(torch.tensor(spec.classes), labels)
     return {
         name: ImageSet(images, torch.from_numpy(rows).to(device), labels[rows].to(device))
         for name, rows in vars(data.splits(spec)).items()

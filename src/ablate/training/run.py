@@ -22,6 +22,7 @@ from ablate.training.ranks import Ranks
 from ablate.training.regularization import add_penalty_gradient, penalty
 from ablate.training.scoring import accuracy, log_loss, predict
 from ablate.training.stopping import next_epoch
+from ablate.training.updates import WeightUpdates
 
 ONE_VIEW = Views()
 
@@ -55,6 +56,7 @@ class Run:
         self.loss_sum = torch.zeros((), dtype=torch.float64, device=device)
         self.right = torch.zeros((), dtype=torch.int64, device=device)
         self.history: list[dict[str, float]] = []
+        self.updates = WeightUpdates(self.classifier.network)
         self.stopped = False
         self.driver_state: dict[str, Any] | None = None
         """Optimisers and the like, as of the last finished epoch."""
@@ -87,6 +89,7 @@ class Run:
         self.has_loss = False
         self.learning_rate = float(self.optimizer.param_groups[0]["lr"])
         self.started = self.clock()
+        self.updates.start_epoch()
 
     def positions(self, index: int) -> Tensor:
         """Where a batch of this epoch lies in the training split."""
@@ -157,6 +160,7 @@ class Run:
             self.scheduler.step(val_acc)
         elif self.scheduler and self.spec.schedule and self.spec.schedule.interval == "epoch":
             self.scheduler.step()
+        self.updates.finish_epoch(self._epoch_number)
         self.history.append(
             {
                 "epoch": self._epoch_number,

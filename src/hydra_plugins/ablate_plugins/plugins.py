@@ -68,16 +68,12 @@ class AblationSweeper(Sweeper):
         self.launched = 0
 
     def sweep(self, arguments: list[str]) -> None:
-        from ablate.sweep.conduct import Sweep
         from ablate.sweep.design import Design
+        from ablate.sweep.studies.kinds import conduct
 
         design = Design(self.composer, self.preset, arguments)
-        if design.settings.experiment and design.settings.experiment.kind != "training":
-            from ablate.sweep.describe import describe
-
-            return describe(design, self.composer.folder)
         elsewhere = None if type(self.launcher) is PlanLauncher else self._launch
-        if not Sweep(design, self.composer.folder, elsewhere).conduct():
+        if not conduct(design, self.composer.folder, elsewhere):
             raise SystemExit(1)
 
     def _launch(self, launches: Any) -> None:

@@ -10,7 +10,7 @@ import wandb
 from ablate.reports.finding import finding
 from ablate.reports.spreadsheets import run_lines, summary_lines
 from ablate.reports.summarise import summarise
-from ablate.reports.wandb.identity import wandb_run_id, wandb_sweep_id
+from ablate.reports.wandb.identity import wandb_run_id, wandb_study_id, wandb_sweep_id
 from ablate.store.run import StoredRun
 from ablate.store.sweep import Manifest
 
@@ -75,7 +75,7 @@ def log_sweep(run: wandb.Run, manifest: Manifest, folder: Path) -> bool:
     media: dict[str, Any] = {
         "summary": table,
         "runs": _table([_without_nan(line) for line in run_lines(results)]),
-        "report": wandb.Html((folder / "report.html").read_text(encoding="utf-8"), inject=False),
+        "report": _report(folder),
     }
     if finished := [row for row in results.rows if row.ensemble_by_size is not None]:
         for name in ("test_acc", "ens_test_acc", "sec_per_epoch"):
@@ -92,6 +92,22 @@ def log_sweep(run: wandb.Run, manifest: Manifest, folder: Path) -> bool:
     run.log(media, len(lines), commit=True)
     run.summary["finding"] = " ".join(finding(results))
     return results.complete
+
+
+def study_arguments(title: str, folder: Path) -> dict[str, Any]:
+    return {"id": wandb_study_id(folder), "name": title, "job_type": "study"}
+
+
+def log_study(run: wandb.Run, folder: Path) -> None:
+    import pandas as pd  # which the logging of runs need not wait for
+
+    sheets = {path.stem: pd.read_csv(path).to_dict("records") for path in folder.glob("*.csv")}
+    tables = {name: _table(list(map(_without_nan, lines))) for name, lines in sheets.items()}
+    run.log({**tables, "report": _report(folder)})
+
+
+def _report(folder: Path) -> wandb.Html:
+    return wandb.Html((folder / "report.html").read_text(encoding="utf-8"), inject=False)
 
 
 def _without_nan(line: dict[str, Any]) -> dict[str, Any]:

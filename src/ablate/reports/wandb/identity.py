@@ -1,5 +1,7 @@
 """What identifies a W&B run, so that nothing is logged twice."""
 
+from pathlib import Path
+
 from ablate.reports.wandb.destination import Destination
 from ablate.spec.identity import digest
 from ablate.store.run import StoredRun
@@ -33,3 +35,11 @@ def wandb_sweep_id(manifest: Manifest) -> str:
         for variant in manifest.variants
     ]
     return f"sweep-{digest([rows, manifest.analysis.plain(), manifest.looks])}"
+
+
+def study_entry(folder: Path, destination: Destination) -> str:
+    return f"{destination.key} {wandb_study_id(folder)}"
+
+
+def wandb_study_id(folder: Path) -> str:
+    return f"study-{digest((folder / 'summary.csv').read_text(encoding='utf-8'))}"

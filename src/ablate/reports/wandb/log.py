@@ -13,7 +13,7 @@ from typing import Self
 
 from ablate.console import say
 from ablate.reports.wandb.destination import resolve
-from ablate.reports.wandb.identity import SWEEP_JOURNAL, is_logged, sweep_entry
+from ablate.reports.wandb.identity import SWEEP_JOURNAL, is_logged, study_entry, sweep_entry
 from ablate.spec.settings import WandbSettings
 from ablate.store.run import StoredRun
 from ablate.store.store import Store
@@ -30,6 +30,7 @@ class WandbLog:
         self.process: subprocess.Popen[bytes] | None = None
         self.names: dict[StoredRun, str] = {}
         self.manifest: Manifest | None = None
+        self.last_study: tuple[str, Store] | None = None
         self.sent_anything = self.failed = False
         if settings.mode == "online" and self.destination.mode != "online":
             say("W&B: not logged in, so logging offline. `wandb login` changes that.", "yellow")
@@ -43,7 +44,9 @@ class WandbLog:
             return
         while not self._close(timeout=None):  # the writer limits each of its own waits
             self._fall_back()
-        if self.failed:
+        if self.failed and self.last_study:
+            say("The W&B server lacks this study's summary. The same command sends it.", "yellow")
+        elif self.failed:
             command = shlex.join(["ablate", "sync", str(self.folder)])
             say(f"The W&B server lacks some results. To send them: {command}", "yellow")
 
@@ -71,6 +74,13 @@ class WandbLog:
         if sweep_entry(manifest, self.destination) not in store.recall(SWEEP_JOURNAL):
             self._send({"sweep": str(self.folder)})
 
+    def study(self, title: str, store: Store) -> None:
+        """The summary and report in the folder, unless the same summary has been logged here."""
+        self.last_study = title, store
+        entry = study_entry(self.folder, self.destination)
+        if self.destination.mode != "disabled" and entry not in store.recall(SWEEP_JOURNAL):
+            self._send({"study": title, "store": str(store.folder)})
+
     def _fall_back(self) -> None:
         """In a new process, because W&B holds on to the ids of the runs that it failed on."""
         self.failed, failed_at = True, self.destination
@@ -81,6 +91,8 @@ class WandbLog:
                 self.run(stored, name)
         if self.manifest:
             self.sweep(self.manifest)
+        if self.last_study:
+            self.study(*self.last_study)
 
     def _send(self, message: dict[str, str]) -> None:
         if self.process is None:

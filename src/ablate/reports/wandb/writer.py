@@ -15,7 +15,7 @@ import wandb
 
 from ablate.reports.wandb import content
 from ablate.reports.wandb.destination import Destination
-from ablate.reports.wandb.identity import SWEEP_JOURNAL, is_logged, state, sweep_entry
+from ablate.reports.wandb.identity import SWEEP_JOURNAL, is_logged, state, study_entry, sweep_entry
 from ablate.store.run import StoredRun
 from ablate.store.store import Store
 from ablate.store.sweep import Manifest
@@ -41,6 +41,12 @@ class Writer:
     def handle(self, message: dict[str, str]) -> None:
         if "run" in message:
             self._run(StoredRun(Path(message["run"])), message["name"])
+        elif "study" in message:
+            run = self._start(content.study_arguments(message["study"], self.folder))
+            content.log_study(run, self.folder)
+            run.finish()
+            entry = study_entry(self.folder, self.destination)
+            Store.at(message["store"]).remember(SWEEP_JOURNAL, entry)
         else:
             self._sweep(Path(message["sweep"]))
 

@@ -3,18 +3,13 @@
 from pathlib import Path
 
 from ablate.analysis.tables import layer_table, variant_table
-from ablate.console import say
-from ablate.files import write_text
-from ablate.reports.html import page
 from ablate.reports.notes import not_comparable
-from ablate.reports.publish import command_line, write_tables
-from ablate.reports.render import print_table
-from ablate.reports.spreadsheets import write_csv
-from ablate.sweep.conduct import COMMAND
+from ablate.reports.publish import publish_study
+from ablate.sweep.conduct import COMMAND, Launcher
 from ablate.sweep.design import Design
 
 
-def describe(design: Design, folder: Path) -> None:
+def conduct(design: Design, folder: Path, launcher: Launcher) -> bool:
     experiment, warning = design.settings.experiment, not_comparable(design.departures)
     assert experiment is not None
     variants = []
@@ -28,11 +23,8 @@ def describe(design: Design, folder: Path) -> None:
         table, lines = layer_table(variants[0][1], experiment, warning)
     else:
         table, lines = variant_table(variants, experiment, warning)
-    print_table(table)
-    write_tables([table], folder)
     figures = [
         {**dict(zip(table.headers, labels, strict=False)), **ours} for labels, ours, _ in lines
     ]
-    write_csv(folder / "summary.csv", figures)
-    write_text(folder / "report.html", page(experiment.title, command_line(COMMAND.get()), [table]))
-    say(f"Report: {folder / 'report.html'}")
+    publish_study(design.settings, COMMAND.get(), folder, [table], {"summary": figures})
+    return True

@@ -1,0 +1,2 @@
+_target_: torch.nn.LeakyReLU
+negative_slope: 0.2

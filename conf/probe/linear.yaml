@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - svm
+  - _self_
+
+probe:
+  kind: linear

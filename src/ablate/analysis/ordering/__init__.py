@@ -1,0 +1,1 @@
+"""Confusion matrix ordering (Thoma 2017, Chapter 3), and clusters of classes."""

@@ -1,0 +1,1 @@
+"""Reports of the studies that build on trained networks."""

@@ -1,0 +1,1 @@
+"""How well a network's features serve another classifier."""
