@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from sweep import timed
+from whole_process import timed
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from helpers import tiny

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from sweep import timed
+from whole_process import timed
 
 from ablate.store.sweep import Manifest, Member
 

@@ -42,6 +42,8 @@ def test_training_experiment(ablate, shared, name):
     ran = ablate.sweep(f"experiment={name}", *SMALL, *network, "workers=1", f"data_dir={shared}")
     summary, published = ran.summary, EXPERIMENTS[name].get("published", {})
     assert (summary.n == 1).all() and len(summary) >= len(published)
+    if not published and not EXPERIMENTS[name].get("context"):
+        return
     assert (summary.get("agrees", pd.Series()) == "not comparable").sum() == len(published)
     for text in (ran.out, *((ran.folder / f).read_text() for f in ("table.tex", "report.html"))):
         assert "Not comparable with the published figures" in text and "epochs=1" in text

@@ -1,7 +1,6 @@
 """Several runs in turns, and replayed steps. Without a GPU, a tape stands in for the graph."""
 
 import json
-import random
 
 import numpy as np
 import pytest
@@ -62,18 +61,24 @@ class Unreplayable(nn.Module):
     def forward(self, x):
         if self.how == "asks the device":
             return x / x.abs().max().item()
-        if self.how == "draws on the host":
-            return x * (random.random() < 0.99)
         return x * (1 if self.epochs < 2 else 3)
 
 
-@pytest.mark.parametrize("how", ["asks the device", "draws on the host", "changes later"])
+@pytest.mark.parametrize("how", ["asks the device", "changes later"])
 def test_a_step_that_cannot_be_replayed_runs_eagerly(how):
     runs = [run_of(tiny_job(*SMALL, "bias=false"), False) for _ in range(2)]
     for run in runs:
         run.classifier.network.append(Unreplayable(how))
     assert "cuda_graph_refused" in in_turns(runs[0]).classifier.fast_paths
     assert_same_weights(runs[0], train(runs[1]))
+
+
+def test_a_users_code_is_never_recorded():
+    run = run_of(
+        tiny_job(*SMALL, "loss=custom", "loss._target_=own_code.scaled_loss", "+loss.scale=2"),
+        False,
+    )
+    assert in_turns(run, recorder=pytest.fail).classifier.fast_paths == ["channels_last"]
 
 
 @pytest.fixture

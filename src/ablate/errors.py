@@ -1,6 +1,7 @@
 """Errors that are shown to the user as a short message, without a traceback."""
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -14,3 +15,11 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
         return f"Did you mean '{by_lower_case[close[0]]}'?"
     return f"Choose from: {', '.join(by_lower_case.values())}."
+
+
+def require_extra(purpose: str, *packages: str) -> None:
+    if not all(importlib.util.find_spec(name.replace("-", "_")) for name in packages):
+        raise UserError(
+            f"{purpose} needs an extra. Run `pip install {' '.join(packages)}`, "
+            "or `make install` in a clone."
+        )

@@ -15,7 +15,6 @@ from ablate.console import count, printable, say
 from ablate.errors import UserError
 from ablate.files import write_bytes
 
-USUAL_SHARE = 0.1
 PICTURES = ("png", "pdf", "svg")
 
 
@@ -44,9 +43,7 @@ def main(arguments: list[str]) -> None:
         say(f"Order: {', '.join(names[index] for index in order)}")
         say(f"Score: {total:,.10g}, from {given:,.10g} in the given order.", "bold")
         joined = [cluster for cluster in clusters if len(cluster) > 1]
-        say(
-            f"{count(len(joined), 'cluster')} of neighbours with at least {threshold:.4g} confusions:"
-        )
+        say(f"{count(len(joined), 'cluster')}, joined by {threshold:.4g} or more confusions:")
         for cluster in joined:
             say("  " + ", ".join(names[index] for index in cluster))
     if options.output:
@@ -80,7 +77,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     cut.add_argument(
         "--joined",
         type=float,
-        default=USUAL_SHARE,
+        default=cutting.USUAL_SHARE,
         help="the share of neighbours to join; default: %(default)s",
     )
     cut.add_argument("--threshold", type=float, help="join neighbours with this many confusions")

@@ -1,10 +1,18 @@
 """The arguments by which commands name stored runs."""
 
+from typing import TYPE_CHECKING, Any
+
 from ablate.cli.arguments import default_of
 from ablate.errors import UserError
+from ablate.paths import data_dir
 from ablate.reports.members import find_members
+from ablate.spec.settings import DataSource
+from ablate.spec.validation import validated
 from ablate.store.run import StoredRun
 from ablate.store.store import Store
+
+if TYPE_CHECKING:
+    from ablate.data.cache import CachedData
 
 
 def runs_named(source: str, keys: dict[str, str]) -> list[StoredRun]:
@@ -18,3 +26,35 @@ def split_named(keys: dict[str, str]) -> str:
     if (split := keys.get("split", "val")) not in ("val", "test"):
         raise UserError(f"split={split} is not valid. Choose from: val, test.")
     return split
+
+
+def data_of(run: StoredRun, keys: dict[str, str]) -> "CachedData":
+    """The data that a run was trained on. The store knows its hash, and the keys that named it."""
+    # On use, since Hydra takes half a second to import.
+    from omegaconf import OmegaConf
+
+    from ablate.cli.mistakes import compose_one, explained
+    from ablate.data.catalog import open_dataset
+
+    config = run.config()
+    with explained():
+        named: Any = OmegaConf.to_container(
+            compose_one([f"dataset={config['choices']['dataset']}"]).dataset
+        )
+    chosen = {**config["choices"], **keys}
+    named |= {
+        key.removeprefix("dataset."): value
+        for key, value in chosen.items()
+        if key.startswith("dataset.")
+    }
+    stored = config["spec"]["dataset"]
+    source = validated(
+        DataSource, named | {"size": stored["size"], "crop": config["crop"]}, "dataset"
+    )
+    data = open_dataset(source, data_dir(keys.get("data_dir")))
+    if data.dataset.digest != stored["digest"]:
+        raise UserError(
+            f"The data of {source.path or source.name} is not what run {run.id} was trained on. "
+            "Give its place with dataset.path= or data_dir=."
+        )
+    return data

@@ -26,7 +26,7 @@ class Ensemble(nn.Module):
         super().__init__()
         if not runs:
             raise UserError("None of these runs is done.")
-        self.members = nn.ModuleList(map(_load_network, runs))
+        self.members = nn.ModuleList(map(load_network, runs))
         config = runs[0].config()
         self.class_names: list[str] = config["class_names"]
         self.crop: bool = config["crop"]
@@ -44,7 +44,7 @@ class Ensemble(nn.Module):
         return torch.stack([member(images).softmax(1) for member in self.members]).mean(0)
 
 
-def _load_network(run: StoredRun) -> nn.Module:
+def load_network(run: StoredRun) -> nn.Module:
     if (outcome := run.outcome()).status != "done":
         raise UserError(f"Run {run.id} is {outcome.status}. {outcome.message}".strip())
     spec = RunSpec.model_validate(run.config()["spec"])

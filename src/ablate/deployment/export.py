@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ablate.deployment.ensemble import Ensemble
-from ablate.errors import UserError
+from ablate.errors import UserError, require_extra
 from ablate.files import write_bytes
 
 TOLERANCE = 1e-3
@@ -27,14 +27,9 @@ class _FromBytes(nn.Module):
 
 def export_onnx(model: Ensemble, path: Path) -> float:
     """The largest difference between onnxruntime's probabilities and torch's."""
-    try:
-        import onnxruntime
-        import onnxscript  # noqa: F401  (torch's exporter needs it)
-    except ImportError as error:
-        raise UserError(
-            "Exporting needs an extra. Run `pip install onnx onnxscript onnxruntime`, "
-            "or `make install` in a clone."
-        ) from error
+    require_extra("Exporting", "onnx", "onnxscript", "onnxruntime")
+    import onnxruntime
+
     whole, draws, size = _FromBytes(model).eval(), torch.Generator().manual_seed(0), model.size
     examples = [
         torch.randint(256, (*shape, model.channels), generator=draws, dtype=torch.uint8)

@@ -15,7 +15,7 @@ from ablate.spec.identity import bare_source, digest
 
 def own_code_digest(config: dict[str, Any]) -> str | None:
     """Over each `_target_`'s package and what that imports, leaving out installed libraries."""
-    waiting = {target.replace(":", ".").partition(".")[0] for target in _targets(config)}
+    waiting = {target.replace(":", ".").partition(".")[0] for target in targets(config)}
     sources: dict[str, list[str]] = {}
     while waiting:
         name = waiting.pop()
@@ -25,10 +25,10 @@ def own_code_digest(config: dict[str, Any]) -> str | None:
     return digest(own) if own else None
 
 
-def _targets(value: Any) -> Iterator[str]:
+def targets(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from [str(item)] if key == "_target_" else _targets(item)
+            yield from [str(item)] if key == "_target_" else targets(item)
 
 
 def _own_files(name: str) -> list[Path]:

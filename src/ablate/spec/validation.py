@@ -26,11 +26,11 @@ def label(value: Any) -> str:
 
 
 def same_label(one: str, other: str) -> bool:
-    """`1e-3` is `0.001`, and `True` is `true`."""
+    """`1e-3` is `0.001`, `True` is `true`, and `null` is `none`."""
     try:
         return float(one) == float(other)
     except ValueError:
-        return one.lower() == other.lower()
+        return one.lower() == other.lower() or {one, other} == {"null", "none"}
 
 
 def _explain(fault: dict[str, Any], values: Any, within: str) -> str:

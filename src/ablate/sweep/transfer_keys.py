@@ -81,7 +81,7 @@ def check_start(spec: RunSpec, source: DataSource, data: CachedData, store: Stor
         same_test_set = config["test_set"].partition("/")[0] == data.test_digest
         if theirs.dataset.digest == spec.dataset.digest or (same_test_set and spec.folds):
             seen = data.splits(theirs)
-            leaks = np.isin(data.splits(spec).test, np.concatenate([seen.train, seen.val])).any()
+            leaks = not set(data.splits(spec).test).isdisjoint([*seen.train, *seen.val])
         else:
             is_same_data = same_test_set or (theirs.dataset.name == source.name and not source.path)
             leaks = is_same_data and (not same_test_set or bool(theirs.folds))

@@ -47,7 +47,7 @@ def _mismatch(source: StoredRun, reason: str) -> UserError:
 
 
 def freeze(network: nn.Module, count: int) -> list[nn.Module]:
-    """Up to the convolution or linear layer after the first `count`. Returns those with statistics."""
+    """The first `count` layers, with their norms and activations. Returns the norms."""
     layers = list(weighted_layers(network).values())
     if count >= len(layers):
         raise UserError(f"frozen={count} leaves nothing to train: there are {len(layers)} layers.")

@@ -6,6 +6,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy import ndarray
 
+USUAL_SHARE = 0.1
+"""Of neighbours to join, as the thesis suggests."""
+
 
 def links(matrix: ndarray, order: ndarray) -> ndarray:
     """The confusions between each class and the next, both ways."""

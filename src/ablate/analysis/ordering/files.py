@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from ablate.errors import UserError
 
 MOST_CLASSES = 5000
 MOST_BYTES = 30 * MOST_CLASSES**2
+TOTALS = ("all", "total", "sum")
 LABEL_HEADERS = ("label", "labels", "class", "classes", "name", "names", "class_name")
 
 
@@ -56,6 +58,8 @@ def read_labels(path: Path, count: int) -> list[str]:
             raise UserError(f"{path} must hold a list of names.")
     else:
         labels = _label_column(path, count)
+    if "" in labels:
+        raise UserError(f"{path} has an empty label.")
     if len(labels) != count:
         raise UserError(f"{path} has {len(labels):,} labels for a matrix of {count:,} classes.")
     return list(map(str, labels))
@@ -85,36 +89,42 @@ def _from_csv(path: Path) -> tuple[object, list[str] | None]:
     rows = [row for row in _rows(path, separator) if sum(map(bool, row)) > 1]  # not a title
     if not rows:
         raise ValueError("it has no row with two cells")
-    size, header = len(rows), None
-    # pandas writes 0, 1, 2… for unnamed classes, under an empty corner.
-    if (
-        not rows[0][0]
-        or any(math.isnan(_number(cell)) for cell in rows[0][1:])
-        or len(rows[-1]) == size - 1
-    ):
-        header, rows, size = rows[0], rows[1:], size - 1
-    if lengths := {len(row) for row in rows} - {size, size + 1}:
-        raise ValueError(f"it has {size} rows, and one of them has {lengths.pop()} cells")
-    labels = [row[0] for row in rows] if all(len(row) > size for row in rows) else None
-    if labels and not header and not any(math.isnan(_number(each)) for each in labels):
-        raise ValueError(f"it has {size} rows of {size + 1} numbers")
-    columns = header[-size:] if header else None
-    if (
-        labels
-        and columns
-        and [each.casefold() for each in labels] != [each.casefold() for each in columns]
-    ):
-        raise ValueError("its rows and columns do not name the same classes in the same order")
-    if (names := labels or columns) and names[-1].casefold() in ("all", "total", "sum"):
-        raise ValueError(f"its last row and column, '{names[-1]}', look like totals. Remove them")
-    return [[_number(cell, separator) for cell in row[bool(labels) :]] for row in rows], names
+    for row in rows:
+        if row[0].casefold() in TOTALS or row[-1].casefold() in TOTALS:
+            raise ValueError("it seems to have a row or column of totals. Remove them")
+    header, rows = (rows[0], rows[1:]) if _is_header(rows[0], rows[1:]) else (None, rows)
+    size, has_labels = len(rows), any(math.isnan(_number(row[0])) for row in rows)
+    has_labels |= header is not None and all(len(row) == size + 1 for row in rows)
+    for row in rows:
+        if len(row) - has_labels != size or not all(row):
+            values = sum(map(bool, row[has_labels:]))
+            raise ValueError(f"it has {size} rows, and that of '{row[0]}' has {values} values")
+    matrix = np.array([[_number(cell, separator) for cell in row[has_labels:]] for row in rows])
+    labels, columns = [row[0] for row in rows] if has_labels else None, header and header[-size:]
+    if labels and columns:
+        ours, theirs = ([name.casefold() for name in each] for each in (labels, columns))
+        if ours != theirs:
+            if sorted(ours) != sorted(theirs) or len(set(ours)) < size:
+                raise ValueError("its rows and columns do not name the same classes")
+            matrix = matrix[:, list(map(theirs.index, ours))]
+    return matrix, labels or columns
+
+
+def _is_header(first: list[str], rest: list[list[str]]) -> bool:
+    corner_is_text = math.isnan(_number(first[0]))
+    if not first[0] or all(math.isnan(_number(cell)) for cell in first[1:]):
+        return True
+    # Unnamed classes go by numbers, which must not be taken for counts.
+    if corner_is_text:
+        return first[1:] == [row[0] for row in rest]
+    return len(first) == len(rest) and first == list(map(str, range(len(first))))
 
 
 def _number(cell: str, separator: str = "") -> float:
-    """NaN for text. `1,234` is refused, since its comma may mark decimals or thousands."""
-    whole, comma, rest = cell.partition(",")
-    if separator and comma and len(rest) == 3 and whole.strip("0"):
-        raise ValueError(f"the comma in {cell} could mark thousands or decimals")
+    """Without the file's separator, this only asks whether it is a number: NaN if not."""
+    marks = ",." if separator == ";" else ","  # semicolons go with decimal commas
+    if separator and re.fullmatch(rf"[1-9]\d{{0,2}}[{marks}]\d{{3}}", cell):
+        raise ValueError(f"{cell} could have thousands or decimals")
     try:
         return float(cell.replace(",", "."))
     except ValueError:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ablate.errors import UserError
+from ablate.errors import require_extra
 from ablate.reports.wandb.content import TRAINING_JOB, flat_key
 from ablate.store.sweep import Manifest
 
@@ -12,14 +12,9 @@ COSTS = ("sec_per_epoch", "total_sec", "epochs")
 
 
 def build_view(manifest: Manifest, entity: str, project: str) -> Any:
-    try:
-        import wandb_workspaces.reports.v2 as panels
-        import wandb_workspaces.workspaces as views
-    except ImportError as error:
-        raise UserError(
-            "The dashboard needs an extra. Run `pip install wandb-workspaces`, "
-            "or `make install` in a clone."
-        ) from error
+    require_extra("The dashboard", "wandb-workspaces")
+    import wandb_workspaces.reports.v2 as panels
+    import wandb_workspaces.workspaces as views
 
     def section(name: str, content: list[Any]) -> Any:
         return views.Section(name=name, panels=content, is_open=True)

@@ -47,9 +47,7 @@ def conduct(design: Design, folder: Path, launcher: Launcher) -> bool:
         return False
     grid = list(itertools.product(study.samples, study.mixtures or [None]))  # type: ignore[list-item]
     if settings.dry_run:
-        say(
-            f"Up to {count(2 * len(jobs) * len(grid) * study.trials, 'SVM')} follow, each with its grid search."
-        )
+        say(f"Up to {count(2 * len(jobs) * len(grid) * study.trials, 'SVM')} follow.")
         return True
     cells = [
         (arm.variant.labels, size, mixture, list(_tasks(own, size, mixture, study, store)))
@@ -92,7 +90,7 @@ def conduct(design: Design, folder: Path, launcher: Launcher) -> bool:
 def _tasks(
     jobs: list[Job], size: int | str, mixture: float | None, study: TransferStudy, store: Store
 ) -> Iterator[Task]:
-    """For each trial, on features and then on pixels. The trials take the seeds' networks in turn."""
+    """For each trial, on features and on pixels. Trials take the seeds' networks in turn."""
     fields = SPLIT_FIELDS | ({"classes"} if study.mixtures else set())
     stamps = [
         (job, digest(job.spec.model_dump(mode="json", include=fields)), store.run(job.id).outcome())
@@ -124,7 +122,7 @@ def _fit(tasks: list[Task], store: Store, settings: Settings) -> dict[str, SvmRe
     stale = [key for key, each in usable.items() if IN_CLONE and each.code != code_fingerprint()]
     if stale and settings.stale == "stop":
         raise UserError(
-            f"{count(len(stale), 'SVM')} were fitted by other code. Add stale=reuse or stale=retrain."
+            f"{count(len(stale), 'SVM')} came from other code. Add stale=reuse or stale=retrain."
         )
     kept = usable.keys() - (stale if settings.stale == "retrain" else [])
     missing = [task for key, task in needed.items() if key not in kept]
@@ -154,6 +152,5 @@ def _run(tasks: list[Task], settings: Settings, bytes_per_worker: float = BYTES_
             if ending.kind != "ok":
                 raise UserError(f"{ending.value} Finished SVMs are kept.")
             if (now := time.monotonic()) - last_line > SECONDS_BETWEEN_LINES:
-                say(
-                    f"{done:,} of {len(tasks):,} done after {duration((last_line := now) - started)}"
-                )
+                last_line = now
+                say(f"{done:,} of {len(tasks):,} done after {duration(now - started)}")

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from ablate.training.gpu.snapshot import Snapshot, host_draws
+from ablate.spec.own_code import targets
+from ablate.spec.run import RunSpec
+from ablate.training.gpu.snapshot import Snapshot
 from ablate.training.run import Run
 
 Action = Callable[[], object]
@@ -27,11 +29,16 @@ def record_cuda_graph(run: Run, action: Action) -> Action:
     return graph.replay
 
 
+def _is_built_in(spec: RunSpec) -> bool:
+    packages = {target.partition(".")[0] for target in targets(spec.plain())}
+    return packages <= {"torch", "ablate"} and not spec.augmentation.custom
+
+
 class Stepper:
     def __init__(self, run: Run, record: Recorder | None) -> None:
         self.run = run
-        # A user's augmentation works image by image, with seeds that the host must see.
-        self.record = None if run.spec.augmentation.custom else record
+        # A replay skips the Python, where a user's code may count, draw or branch.
+        self.record = record if _is_built_in(run.spec) else None
         self.replay: Action | None = None
         self.eager_steps = 0
         self.groups = run.optimizer.param_groups
@@ -77,7 +84,7 @@ class Stepper:
 
     def _record(self, positions: Tensor) -> None:
         assert self.record
-        run, before, drawn = self.run, Snapshot(self.run), host_draws(self.run)
+        run, before = self.run, Snapshot(self.run)
         self.positions, self.augmentation = positions.clone(), run.augmentation
         self.rates = [torch.zeros((), device=run.device).add_(each["lr"]) for each in self.groups]
         try:
@@ -87,14 +94,12 @@ class Stepper:
             raise
         except RuntimeError:  # the step asks the device for a value
             self._give_up()
-        if host_draws(run) != drawn:  # a replay would repeat those numbers
-            self._give_up()
         before.restore()
         self.gradients = [(each, each.grad) for each in run.classifier.parameters()]
         self.checks_due = CHECKS_AFTER_RECORDING
 
     def _checked(self, positions: Tensor) -> None:
-        """Takes the step both ways. Each epoch begins with this, for a layer that changes."""
+        """Takes the step both ways. Each epoch also begins with this."""
         before = Snapshot(self.run)
         self._eagerly(positions)
         eager = Snapshot(self.run, [parameter.grad for parameter, _ in self.gradients])

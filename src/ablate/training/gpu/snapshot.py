@@ -1,9 +1,7 @@
 """A copy of all that a step changes, so that it can be taken twice and compared."""
 
-import random
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -47,14 +45,6 @@ class Snapshot:
             ours, theirs, origin = map(_joined, kinds)
             pairs.append((ours - origin, theirs - origin))
         return all((ours - theirs).norm() <= TOLERANCE * theirs.norm() for ours, theirs in pairs)
-
-
-def host_draws(run: Run) -> object:
-    """Changes when anything draws a random number that is not made on the run's device."""
-    on_gpu = run.device.type == "cuda"
-    _, numpy_key, numpy_place, *_ = np.random.get_state()
-    cpu = torch.get_rng_state().tolist() if on_gpu else None
-    return random.getstate(), bytes(numpy_key), numpy_place, cpu  # type: ignore[arg-type]
 
 
 def _joined(tensors: list[Tensor]) -> Tensor:
