@@ -67,7 +67,8 @@ def test_planted_clusters_are_found_by_share_and_by_questions(ablate, monkeypatc
     np.save("m.npy", matrix)
     found = json.loads(ablate("order", "m.npy", "--json", "--joined", 15 / 19).out)
     assert sorted(map(sorted, found["clusters"])) == groups
-    assert found["score"] == score(matrix, order := np.array(found["order"]))
+    order = np.array(found["order"])
+    assert found["score"] == score(matrix, order)
     asked = []
 
     def belong(one, other):

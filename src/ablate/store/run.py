@@ -56,6 +56,9 @@ class StoredRun:
     def weights_path(self) -> Path:
         return self.folder / "weights.safetensors"
 
+    def sibling(self, run_id: str) -> "StoredRun":
+        return StoredRun(self.folder.with_name(run_id))
+
     def config(self) -> Record:
         """`spec`, the command's flat `choices`, and what is known of the data."""
         return self._read("config.json")

@@ -7,10 +7,8 @@ import numpy as np
 from numpy import ndarray
 
 from ablate.files import read_json, write_json
-from ablate.paths import cache_dir
-from ablate.spec.identity import code_fingerprint, digest
 from ablate.spec.svm import SvmSpec
-from ablate.store.run import FORMAT_VERSION, StoredRun
+from ablate.store.run import FORMAT_VERSION
 from ablate.store.store import Store
 
 
@@ -50,12 +48,6 @@ def read_svm(store: Store, spec: SvmSpec) -> SvmResult | None:
 def write_svm(store: Store, spec: SvmSpec, result: SvmResult) -> None:
     record = {"format": FORMAT_VERSION, "spec": spec.plain(), "result": asdict(result)}
     write_json(_path(store, spec), record)
-
-
-def features_path(run: StoredRun) -> Path:
-    """In the cache, since they take seconds to compute again and hundreds of megabytes to keep."""
-    key = digest([run.id, run.outcome().result["token"], code_fingerprint()])
-    return cache_dir() / "features" / f"{key}.npy"
 
 
 def _path(store: Store, spec: SvmSpec) -> Path:

@@ -69,6 +69,8 @@ class Manifest(Spec):
     @classmethod
     def read(cls, folder: Path) -> Self:
         path = folder / MANIFEST
+        if not path.is_file() and (folder / "summary.csv").is_file():
+            raise UserError(f"{folder} holds a study. Its own command rebuilds and logs it.")
         if not path.is_file():
             raise UserError(f"{folder} is not a sweep folder: it has no {MANIFEST}.")
         try:

@@ -50,6 +50,10 @@ class Job:
         return identity.variant_id(self.spec)
 
     @property
+    def probe_data(self) -> CachedData:
+        return self.probed[1] if self.probed else self.data
+
+    @property
     def title(self) -> str:
         fold = f" fold={self.spec.fold}" if self.spec.folds else ""
         return f"{self.name}{fold} seed={self.spec.seed}".strip()

@@ -1,6 +1,7 @@
 """What the command and its workers tell each other."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from ablate.spec.svm import SvmSpec
@@ -15,6 +16,8 @@ class Task:
     stored: StoredRun
     twin: StoredRun | None = None
     svm: SvmSpec | None = None
+    features: Path | None = None
+    """Where the run's features are to be written, or read by its SVMs."""
 
     @property
     def key(self) -> str:

@@ -15,6 +15,7 @@ from ablate.spec.run import RunSpec
 from ablate.spec.settings import Placement
 from ablate.store.run import Claimed, StoredRun
 from ablate.store.store import Store
+from ablate.store.svms import write_svm
 from ablate.sweep.jobs import Job
 from ablate.sweep.messages import Ending, Task
 from ablate.training.checkpoint import restore
@@ -23,7 +24,7 @@ from ablate.training.fine_tuning import start_from
 from ablate.training.ranks import Ranks
 from ablate.training.run import Run
 from ablate.training.timing import rehearse, time_inference
-from ablate.transfer.features import cache_features
+from ablate.transfer.features import write_features
 
 UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EPERM)
 
@@ -67,32 +68,34 @@ def _perform(task: Task, placement: Placement, observer: Observer) -> Work:
 
 def _perform_alone(task: Task, placement: Placement) -> Ending:
     job, stored = task.job, task.stored
-    if task.svm:
+    if task.svm and task.features:
         # Here and below on use, since importing scikit-learn takes half a second.
         from ablate.transfer.trials import fit_trial
 
-        fit_trial(task.svm, job.spec, job.data, stored, placement.threads)
+        result = fit_trial(task.svm, job.spec, job.data, task.features, placement.threads)
+        write_svm(Store(stored.folder.parent), task.svm, result)
         return Ending("ok")
     run = Run(job.spec, job.data, placement)
     if task.action == "rehearse":
-        if job.spec.init_from:
-            start_from(
-                Store(stored.folder.parent).run(job.spec.init_from),
-                run.classifier.network,
-                job.spec,
-            )
-        if job.spec.probe:
-            from ablate.transfer.probe import probe_splits
-
-            probe_splits(job.spec, job.probed[1] if job.probed else job.data)
+        _check_transfer(job, run, stored)
         return Ending("ok", [seconds / (job.spec.devices or 1) for seconds in rehearse(run)])
     if not restore(run, stored.weights_path):
         return Ending("failed", f"{stored.weights_path} is damaged")
-    if task.action == "extract_features":
-        cache_features(run, stored, job.data.load("images"))
+    if task.features:
+        write_features(run, job.data.load("images"), task.features)
     else:
         stored.write_inference({**time_inference(run), "threads": placement.threads})
     return Ending("ok")
+
+
+def _check_transfer(job: Job, run: Run, stored: StoredRun) -> None:
+    """So that a mistake shows before any training."""
+    if job.spec.init_from:
+        start_from(stored.sibling(job.spec.init_from), run.classifier.network, job.spec)
+    if job.spec.probe:
+        from ablate.transfer.probe import probe_splits
+
+        probe_splits(job.spec, job.probe_data)
 
 
 def _probe(job: Job, run: Run) -> dict[str, Any]:
@@ -100,7 +103,7 @@ def _probe(job: Job, run: Run) -> dict[str, Any]:
         return {}
     from ablate.transfer.probe import probe
 
-    return probe(run, job.probed[1] if job.probed else job.data)
+    return probe(run, job.probe_data)
 
 
 def _claim(stored: StoredRun, held: contextlib.ExitStack) -> Ending | None:

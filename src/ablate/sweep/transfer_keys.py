@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ablate.data.cache import CachedData
 from ablate.data.splits import remaining_classes
 from ablate.errors import UserError, nearest

@@ -129,7 +129,7 @@ def _resume(
         observer.warn(f"{path} is damaged, so what it held is computed again")
     run = Run(spec, data, placement)
     if spec.init_from:
-        start_from(StoredRun(stored.folder.with_name(spec.init_from)), run.classifier.network, spec)
+        start_from(stored.sibling(spec.init_from), run.classifier.network, spec)
     return run, {}
 
 
@@ -138,7 +138,7 @@ def _teacher_probs(run: Run, stored: StoredRun) -> torch.Tensor | None:
         return None
     total = np.zeros((len(run.splits["train"]), run.spec.outputs), np.float32)
     for teacher in run.spec.teachers:
-        read_train(stored.folder.with_name(teacher)).add_to(total)
+        read_train(stored.sibling(teacher).folder).add_to(total)
     return torch.from_numpy(total / total.sum(1, keepdims=True)).to(run.device)
 
 

@@ -1,5 +1,7 @@
 """A network's features: what its last layer with weights is given."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 from numpy import ndarray
@@ -7,10 +9,7 @@ from torch import Tensor, nn
 
 from ablate.data.augment import NONE, augment
 from ablate.errors import UserError
-from ablate.files import atomic
 from ablate.models.blocks import Unit
-from ablate.store.run import StoredRun
-from ablate.store.svms import features_path
 from ablate.training.run import Run
 from ablate.training.scoring import PIXELS_PER_BATCH
 
@@ -61,8 +60,7 @@ def _with_channels(pixels: Tensor, channels: int) -> Tensor:
     return pixels.mean(1, keepdim=True).expand(-1, channels, -1, -1)
 
 
-def cache_features(run: Run, stored: StoredRun, images: ndarray) -> None:
+def write_features(run: Run, images: ndarray, path: Path) -> None:
     """Of every image of the run's data set, for all SVMs of a study to map."""
     rows, channels = np.arange(len(images)), run.spec.dataset.channels
-    with atomic(features_path(stored)) as file:
-        np.save(file, extract(run.classifier, images, rows, channels, run.device))
+    np.save(path, extract(run.classifier, images, rows, channels, run.device))

@@ -1,6 +1,7 @@
 """One SVM of a transfer study: its sample, its search, its fit and its score."""
 
 import time
+from pathlib import Path
 
 import numpy as np
 from numpy import ndarray
@@ -11,18 +12,16 @@ from ablate.errors import UserError
 from ablate.spec.identity import code_fingerprint
 from ablate.spec.run import RunSpec
 from ablate.spec.svm import SvmSpec
-from ablate.store.run import StoredRun
-from ablate.store.store import Store
-from ablate.store.svms import SvmResult, features_path, packed, write_svm
+from ablate.store.svms import SvmResult, packed
 from ablate.transfer import svm
 
 
 def fit_trial(
-    spec: SvmSpec, network: RunSpec, data: CachedData, stored: StoredRun, threads: int
-) -> None:
+    spec: SvmSpec, network: RunSpec, data: CachedData, features: Path, threads: int
+) -> SvmResult:
     started, labels = time.perf_counter(), data.load("labels")
     train, test = draw_rows(spec, network, data)
-    source = np.load(features_path(stored), mmap_mode="r") if spec.network else data.load("images")
+    source = np.load(features, mmap_mode="r") if spec.network else data.load("images")
 
     def vectors(rows: ndarray) -> ndarray:
         values = np.asarray(source[rows]).reshape(len(rows), -1)
@@ -32,7 +31,7 @@ def fit_trial(
         choice = svm.search(x := vectors(train), labels[train], spec.search)
         machine = svm.fit(x, labels[train], choice)
         accuracy = np.mean(machine.predict(vectors(test)) == labels[test])
-    result = SvmResult(
+    return SvmResult(
         samples=len(train),
         test_images=len(test),
         test_acc=float(accuracy),
@@ -44,7 +43,6 @@ def fit_trial(
         seconds=time.perf_counter() - started,
         code=code_fingerprint(),
     )
-    write_svm(Store(stored.folder.parent), spec, result)
 
 
 def draw_rows(spec: SvmSpec, network: RunSpec, data: CachedData) -> tuple[ndarray, ndarray]:

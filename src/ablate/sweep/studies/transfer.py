@@ -1,8 +1,10 @@
 """Kishek's studies: trains networks, then fits SVMs to their features and to pixels."""
 
 import itertools
+import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from ablate.console import count, duration, say
@@ -16,7 +18,7 @@ from ablate.spec.identity import code_fingerprint, digest
 from ablate.spec.settings import Settings, TransferStudy
 from ablate.spec.svm import SvmSpec
 from ablate.store.store import Store
-from ablate.store.svms import SvmResult, features_path, read_svm
+from ablate.store.svms import SvmResult, read_svm
 from ablate.sweep.conduct import COMMAND, Launcher, Sweep
 from ablate.sweep.design import Design
 from ablate.sweep.jobs import Job
@@ -129,20 +131,22 @@ def _fit(tasks: list[Task], store: Store, settings: Settings) -> dict[str, SvmRe
     say(f"{count(len(needed), 'SVM')} needed: {len(kept):,} stored, {len(missing):,} to fit.")
     if not missing:
         return usable
-    networks = {task.job.id: task for task in missing if task.svm and task.svm.network}
-    unextracted = [task for task in networks.values() if not features_path(task.stored).exists()]
-    _run([Task("extract_features", task.job, task.stored) for task in unextracted], settings)
     # The largest first, so that none is left for last.
-    missing.sort(key=lambda task: -((task.svm and task.svm.samples) or task.job.data.train_count))
+    missing.sort(key=lambda task: -_samples(task))
     on_cpu = settings.trainer.model_copy(update={"accelerator": "cpu", "devices": 1})
-    _run(missing, settings.model_copy(update={"trainer": on_cpu}), _bytes_for(missing[0]))
+    # Features take seconds to compute again, and hundreds of megabytes to keep.
+    with tempfile.TemporaryDirectory(prefix=".features-", dir=store.folder) as scratch:
+        missing = [replace(t, features=Path(scratch, f"{t.job.id}.npy")) for t in missing]
+        networks = {task.job.id: task for task in missing if task.svm and task.svm.network}
+        _run([replace(t, action="extract_features", svm=None) for t in networks.values()], settings)
+        # A search holds its distances, a fold's share of them, and that fold's kernel.
+        memory = BYTES_PER_WORKER + 16 * min(_samples(missing[0]), 16_000) ** 2
+        _run(missing, settings.model_copy(update={"trainer": on_cpu}), memory)
     return stored()
 
 
-def _bytes_for(task: Task) -> float:
-    """A search holds its distances, a fold's share of them, and that fold's kernel."""
-    assert task.svm
-    return BYTES_PER_WORKER + 16 * min(task.svm.samples or task.job.data.train_count, 16_000) ** 2
+def _samples(task: Task) -> int:
+    return (task.svm and task.svm.samples) or task.job.data.train_count
 
 
 def _run(tasks: list[Task], settings: Settings, bytes_per_worker: float = BYTES_PER_WORKER) -> None:
