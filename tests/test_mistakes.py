@@ -46,6 +46,11 @@ MISTAKES = {
     "trainer=ddp batch_size=3": "each of the 2 devices two images",
     "fold=0,1 until=decided": "cannot settle a verdict over folds",
     "fold=7": "fold=7 is not among folds=5",
+    "activation=elu, relu": "no space",
+    "--batch-size=32": "written as batch_size=32",
+    "optimizer.lr=fast": "should be a number",
+    "probe.shots=3": "needs probe=svm",
+    "metric=probe": "needs probe=svm",
     "fold=1,1": "each fold once",
     "folds=3": "needs the folds to run",
     "dataset.size=5000": "dataset.size=5000 is not valid",
@@ -70,6 +75,7 @@ def test_mistake(ablate, words, advice):
 def test_a_misspelt_command(ablate):
     ran = ablate("reprot")
     assert ran.status == 2 and "Did you mean 'report'?" in ran.err
+    assert "Write activation=relu" in ablate("activation", "relu").err
 
 
 def test_help_lists_commands_groups_and_keys(ablate):

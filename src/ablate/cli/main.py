@@ -6,6 +6,7 @@ import sys
 
 from ablate.console import printable
 from ablate.errors import UserError, nearest
+from ablate.paths import CONF
 
 COMMANDS = {
     "report": "rebuild a sweep's reports, or tabulate stored runs that match overrides",
@@ -58,7 +59,10 @@ def _dispatch(arguments: list[str]) -> None:
     elif first == "help" or {"-h", "--help"} & {first, *arguments}:
         name = "usage"
     elif first.isalpha():
-        raise UserError(f"'{first}' is not a command, nor key=value. {nearest(first, COMMANDS)}")
+        advice = nearest(first, COMMANDS)
+        if (CONF / first).is_dir() or first in ("seed", "epochs", "subset"):
+            advice = f"Write {first}={arguments[1] if arguments[1:] else 'VALUE'}."
+        raise UserError(f"'{first}' is not a command, nor key=value. {advice}")
     else:
         name = "sweep"
     # On use, so that no command waits for another's imports.

@@ -46,6 +46,10 @@ def _unknown_key(key: str) -> str:
     known = [*groups(), *_keys(OmegaConf.to_container(config))]
     if key in known:
         return f"An option that this sweep chooses has no key '{key}'."
+    if key.startswith("probe."):
+        return (
+            f"{key} needs probe=svm or probe=linear, whose keys are shots, draws, dataset and path."
+        )
     known = [each for each in known if each.startswith("hydra") == key.startswith("hydra")]
     suggestion = nearest(key, known)
     if not suggestion.startswith("Did"):

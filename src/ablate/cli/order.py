@@ -101,6 +101,8 @@ def _read(options: argparse.Namespace) -> tuple[ndarray, list[str]]:
         if options.keys or options.probabilities:
             raise UserError("Keys and --probabilities are for runs. A file is taken as it is.")
         matrix, names = read_matrix(source)
+    elif source.suffix and not source.exists():
+        raise UserError(f"There is no file {source}.")
     else:
         from ablate.analysis.ordering.matrix import confusion_of
         from ablate.cli.sources import runs_named, split_named

@@ -7,6 +7,7 @@ from unittest import mock
 import hydra
 
 from ablate.cli.mistakes import explained
+from ablate.errors import UserError
 from ablate.paths import CONF
 from ablate.sweep.conduct import COMMAND
 from ablate.sweep.launch import task
@@ -17,6 +18,7 @@ HYDRA_FLAGS_WITH_VALUE = (
     *("--config-name", "-cn", "--config-path", "-cp", "--info", "-i"),
 )
 HYDRA_QUERIES = ("--cfg", "-c", "--info", "-i", "--hydra-help", "--version", "-sc")
+HYDRA_SWITCHES = ("--resolve", "--shell-completion", "--experimental-rerun")
 
 
 def main(arguments: list[str]) -> None:
@@ -27,6 +29,12 @@ def main(arguments: list[str]) -> None:
         is_flag = argument.startswith("-") or previous in HYDRA_FLAGS_WITH_VALUE
         (flags if is_flag else overrides).append(argument)
     flags = [flag for flag in flags if flag not in ("-m", "--multirun", "-r", "--run")]
+    for name, _, value in (flag.partition("=") for flag in flags if flag.startswith("--")):
+        if name not in (*HYDRA_FLAGS_WITH_VALUE, *HYDRA_QUERIES, *HYDRA_SWITCHES):
+            key = name[2:].replace("-", "_")
+            raise UserError(
+                f"There is no flag {name}. Keys are written as {key}={value or 'VALUE'}"
+            )
     if not any(flag.partition("=")[0] in HYDRA_QUERIES for flag in flags):
         flags.append("--multirun")  # one run is a sweep too
     app = hydra.main(str(CONF), "config", version_base="1.3")(task)

@@ -150,6 +150,8 @@ class RunSpec(NetworkSpec):
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
+        if isinstance(rate := self.optimizer.options.get("lr"), str):
+            raise ValueError(f"optimizer.lr={rate} is not valid: it should be a number.")
         if self.frozen and not self.init_from:
             raise ValueError("frozen= keeps the weights of a stored run. Name it with init_from=.")
         watches_validation = self.stopping.monitor == "val_acc" or (

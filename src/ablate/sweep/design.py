@@ -129,7 +129,9 @@ class Design:
         seeds = [value_of(each) for each in expand(override)]
         for seed, times in Counter(map(label, seeds)).items():
             if not seed.isdecimal():
-                raise UserError(f"seed={seed} is not valid: it should be a whole number from 0.")
+                raise UserError(
+                    f"seed={seed} is not valid: give whole numbers from 0, or 'seed=range(10)'."
+                )
             if times > 1:
                 raise UserError(
                     f"seed {seed} is given {times} times, and would count as more runs."
@@ -160,7 +162,10 @@ class Design:
     def _check_values(self) -> None:
         for key, values in self.values.items():
             if _is_setting(key):
-                raise UserError(f"{key} cannot be swept, because it changes no run's result.")
+                raise UserError(
+                    f"{key} cannot be swept, because it changes no run's result."
+                    + f" For a list, write '{key}=[a,b]'." * key.startswith("transfer.")
+                )
             if repeated := [each for each, times in Counter(values).items() if times > 1]:
                 raise UserError(f"{key}={label(value_of(repeated[0]))} is listed twice.")
 

@@ -59,8 +59,10 @@ def parse(override: str) -> Override:
     try:
         return OverridesParser.create().parse_overrides([override])[0]
     except HydraException as error:
-        reason = str(error).partition("\nSee https")[0].strip().replace("\n", " ")
-        raise UserError(f"Cannot read '{override}' as key=value ({reason}).") from error
+        advice = """Put a value with special characters in both quotes: "key='a (b)'"."""
+        if override.endswith(",") or "=" not in override:
+            advice = "Leave no space around = or after a comma."
+        raise UserError(f"Cannot read '{override}' as key=value. {advice}") from error
 
 
 def expand(override: str) -> list[str]:

@@ -54,7 +54,7 @@ def describe(subject: Subject) -> Iterator[Picture]:
     truths = probs[torch.arange(len(labels)), labels]
     answers, legends = zip(*(_by_answer(each, subject.names) for each in probs), strict=True)
     gradients = saliency(subject.network, images, labels)
-    rows = [images, _heat(truths), torch.stack(answers), _heat(gradients)]
+    rows = [images, _heat(truths, least_span=0.1), torch.stack(answers), _heat(gradients, 1e-12)]
     guesses = subject.predictions.probs[positions].argmax(1)
     texts = [
         [
@@ -73,9 +73,11 @@ def describe(subject: Subject) -> Iterator[Picture]:
     yield picture("attributions", caption, gallery(rows, texts, names))
 
 
-def _heat(maps: Tensor) -> Tensor:
+def _heat(maps: Tensor, least_span: float) -> Tensor:
     low, high = (each(maps, (1, 2), keepdim=True) for each in (torch.amin, torch.amax))
-    colors = mpl.colormaps["magma"](((maps - low) / (high - low + 1e-12)).numpy())
+    colors = mpl.colormaps["magma"](
+        (1 - (high - maps) / (high - low).clamp(min=least_span)).numpy()
+    )
     return torch.from_numpy(colors[..., :3]).permute(0, 3, 1, 2)
 
 

@@ -12,7 +12,7 @@ from ablate.analysis.diagnostics.subject import Subject, watching
 from ablate.reports.pictures import Picture, picture, shortened
 
 STEPS = 120
-SMOOTHNESS = 0.3
+SMOOTHNESS = 50
 MOST_LAYERS = 4
 
 
@@ -34,12 +34,14 @@ def reconstruct(network: nn.Module, layer: nn.Module, images: Tensor) -> Tensor:
         return found[0]
 
     guess = torch.full_like(images, 0.5, requires_grad=True)
-    optimizer = torch.optim.Adam([guess], 0.1)
+    optimizer = torch.optim.Adam([guess], 0.05)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, STEPS)
     with watching({"": layer}, stop):
         wanted = maps(images).detach()
+        floor = 1e-2 * wanted.var() + 1e-12
         for _ in range(STEPS):
-            error = (maps(guess) - wanted).square().mean() / (wanted.var() + 1e-12)
+            # The logarithm lets smoothness count where the maps fit badly, and not where they fit.
+            error = ((maps(guess) - wanted).square().mean((1, 2, 3)) + floor).log().mean()
             roughness = sum(guess.diff(dim=axis).square().mean() for axis in (2, 3))
             (guess.grad,) = torch.autograd.grad(error + SMOOTHNESS * roughness, guess)
             optimizer.step()
@@ -54,7 +56,8 @@ def describe(subject: Subject, layers: dict[str, nn.Module]) -> Iterator[Picture
     names = [list(layers)[place] for place in places]
     rows = [images, *(reconstruct(subject.network, layers[name], images) for name in names)]
     caption = (
-        "Each row has only that layer's maps to go by. What is missing, the layer has let go of."
+        "Smooth images that give about the same maps in that layer, found by gradient descent from "
+        "grey. What shows here, the layer has kept."
     )
     labels = ["the image", *(shortened(name, 22) for name in names)]
     yield picture("reconstructions", caption, gallery(rows, names=labels))

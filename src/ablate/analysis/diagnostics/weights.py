@@ -53,7 +53,9 @@ def describe(network: nn.Module) -> Iterator[Picture | Table]:
         for (name, own), color in zip(layers.items(), layer_colors(len(layers)), strict=True):
             if kind in own:
                 bins = int(np.clip(own[kind].size ** 0.5, 5, 50))
-                counts, edges = np.histogram(own[kind].astype(float), bins)
+                low, high = float(own[kind].min()), float(own[kind].max())
+                # NumPy would spread equal values, such as untouched biases, over a width of 1.
+                counts, edges = np.histogram(own[kind].astype(float), bins, (low, high + 1e-6))
                 axes.stairs(counts / counts.max(), edges, color=color, label=name)
         axes.set(title=kind, yticks=[])
     panels[-1].set_axis_off()

@@ -22,11 +22,8 @@ from ablate.sweep.overrides import key_of
 
 
 def conduct(design: Design, folder: Path, launcher: Launcher) -> bool:
-    settings, experiment, study = (
-        design.settings,
-        design.settings.experiment,
-        design.settings.clusters,
-    )
+    settings = design.settings
+    experiment, study = settings.experiment, settings.clusters
     if experiment is None or study is None:
         raise UserError("An experiment that clusters classes needs the key `clusters`.")
     sweep = Sweep(design.as_part(), folder / "root", launcher)

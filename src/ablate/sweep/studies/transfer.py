@@ -31,11 +31,8 @@ SECONDS_BETWEEN_LINES = 15
 
 
 def conduct(design: Design, folder: Path, launcher: Launcher) -> bool:
-    settings, experiment, study = (
-        design.settings,
-        design.settings.experiment,
-        design.settings.transfer,
-    )
+    settings = design.settings
+    experiment, study = settings.experiment, settings.transfer
     if experiment is None or study is None:
         raise UserError("An experiment of the kind `transfer` needs the key `transfer`.")
     networks, store = (
