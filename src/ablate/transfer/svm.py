@@ -20,6 +20,7 @@ from ablate.spec.settings import SvmSearch
 MOST_AT_ONCE = 16_000
 """Samples in one kernel matrix, which then takes 2 GB."""
 BLOCK = 1024
+CACHED_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -47,23 +48,36 @@ def search(x: ndarray, y: ndarray, grid: SvmSearch) -> Choice:
     unit = 1 / (x.shape[1] * (float(x.var(dtype=np.float64)) or 1))
     with warnings.catch_warnings(action="ignore"):  # about classes with fewer images than folds
         folds = list(StratifiedKFold(min(grid.folds, counts.max())).split(x, y))
-    distances, scores = (
-        squared_distances(x, x),
-        np.zeros((len(grid.C), len(grid.gamma), len(folds))),
-    )
-    for fold, (train, test) in enumerate(folds):
-        if len(set(y[train])) < 2:
-            continue
-        near, far = (distances[rows].take(train, 1) for rows in (train, test))
-        kernel, test_kernel = np.empty(near.shape), np.empty(far.shape)
-        for column, factor in enumerate(grid.gamma):
-            _rbf(near, factor * unit, kernel), _rbf(far, factor * unit, test_kernel)
-            for row, cost in enumerate(grid.C):
-                guesses = _predict(_solve(kernel, y[train], cost), test_kernel)
-                scores[row, column, fold] = np.mean(guesses == y[test])
-    means = scores.mean(2)
+    distances, gammas = squared_distances(x, x), [factor * unit for factor in grid.gamma]
+    # One buffer for all folds: kernels of slightly different sizes would each get new memory.
+    buffer = np.empty(max(len(train) for train, _ in folds) * len(x))
+    scores = [_score_fold(distances, y, *fold, grid.C, gammas, buffer) for fold in folds]
+    means = np.stack(scores, axis=2).mean(2)
     row, column = map(int, np.unravel_index(means.argmax(), means.shape))
-    return Choice(grid.C[row], grid.gamma[column] * unit, grid.gamma[column], float(means.max()))
+    return Choice(grid.C[row], gammas[column], grid.gamma[column], float(means.max()))
+
+
+def _score_fold(
+    distances: ndarray,
+    y: ndarray,
+    train: ndarray,
+    test: ndarray,
+    costs: list[float],
+    gammas: list[float],
+    buffer: ndarray,
+) -> ndarray:
+    scores = np.zeros((len(costs), len(gammas)))
+    if len(set(y[train])) < 2:
+        return scores
+    rows, kernel = np.concatenate([train, test]), buffer[: len(y) * len(train)].reshape(len(y), -1)
+    for column, gamma in enumerate(gammas):
+        for start in range(0, len(rows), CACHED_ROWS):
+            block = distances[rows[start : start + CACHED_ROWS]].take(train, 1)
+            _rbf(block, gamma, kernel[start : start + CACHED_ROWS])
+        for row, cost in enumerate(costs):
+            model = _solve(kernel[: len(train)], y[train], cost)
+            scores[row, column] = np.mean(_predict(model, kernel[len(train) :]) == y[test])
+    return scores
 
 
 def fit(x: ndarray, y: ndarray, choice: Choice) -> Machine:
@@ -121,9 +135,9 @@ def _kernel(a: ndarray, b: ndarray, gamma: float) -> ndarray:
 
 def _rbf(distances: ndarray, gamma: float, out: ndarray) -> ndarray:
     """Into float64, which libsvm asks for, through blocks that stay in the cache."""
-    for start in range(0, len(out), 32):
-        exponents = distances[start : start + 32] * np.float32(-gamma)
-        out[start : start + 32] = np.exp(exponents, out=exponents)
+    for start in range(0, len(out), CACHED_ROWS):
+        exponents = distances[start : start + CACHED_ROWS] * np.float32(-gamma)
+        out[start : start + CACHED_ROWS] = np.exp(exponents, out=exponents)
     return out
 
 

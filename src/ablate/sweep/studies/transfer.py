@@ -136,7 +136,7 @@ def _fit(tasks: list[Task], store: Store, settings: Settings) -> dict[str, SvmRe
         missing = [replace(t, features=Path(scratch, f"{t.job.id}.npy")) for t in missing]
         networks = {task.job.id: task for task in missing if task.svm and task.svm.network}
         _run([replace(t, action="extract_features", svm=None) for t in networks.values()], settings)
-        # A search holds its distances, a fold's share of them, and that fold's kernel.
+        # A search holds its distances in float32 and a kernel in float64, with some to spare.
         memory = BYTES_PER_WORKER + 16 * min(_samples(missing[0]), 16_000) ** 2
         _run(missing, settings.model_copy(update={"trainer": on_cpu}), memory)
     return stored()

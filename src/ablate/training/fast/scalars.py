@@ -21,7 +21,7 @@ OPTIONS: dict[str, Any] = {
 inline_ir: Any = intrinsic  # its functions lose their first argument, which mypy cannot follow
 scalar = numba.njit(forceinline=True, **OPTIONS)
 
-FLOAT, INT32, INT16 = ir.FloatType(), ir.IntType(32), ir.IntType(16)
+FLOAT, INT32 = ir.FloatType(), ir.IntType(32)
 
 
 @inline_ir
