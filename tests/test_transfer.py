@@ -187,3 +187,10 @@ def test_fine_tuning_keeps_frozen_layers_and_known_classes(ablate):
 def test_mistakes_in_transfer_keys(overrides, cause):
     with pytest.raises(UserError, match=cause):
         tiny_job(*overrides.split())
+
+
+def test_classes_without_validation_images_cannot_stop_early():
+    splits, labels = (job := tiny_job("subset=30")).data.splits(job.spec), job.data.load("labels")
+    unwatched = sorted(set(range(10)) - set(labels[splits.val].tolist()))[:2]
+    with pytest.raises(UserError, match="no validation image"):
+        run_of(tiny_job("subset=30", f"classes={unwatched}"))

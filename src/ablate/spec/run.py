@@ -148,16 +148,18 @@ class RunSpec(NetworkSpec):
     def outputs(self) -> int:
         return len(self.classes) if self.classes else self.dataset.classes
 
+    @property
+    def watches_validation(self) -> bool:
+        on_plateaus = self.schedule is not None and self.schedule.interval == "plateau"
+        return on_plateaus or self.stopping.monitor == "val_acc"
+
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
         if isinstance(rate := self.optimizer.options.get("lr"), str):
             raise ValueError(f"optimizer.lr={rate} is not valid: it should be a number.")
         if self.frozen and not self.init_from:
             raise ValueError("frozen= keeps the weights of a stored run. Name it with init_from=.")
-        watches_validation = self.stopping.monitor == "val_acc" or (
-            self.schedule is not None and self.schedule.interval == "plateau"
-        )
-        if self.validation == "merged" and watches_validation:
+        if self.validation == "merged" and self.watches_validation:
             raise ValueError(
                 "validation=merged leaves no validation set for the stopping rule or schedule to "
                 "watch. Use epochs=N or stopping=train_loss, and a schedule other than plateau."

@@ -11,6 +11,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from ablate.data.augment import NONE, augment
 from ablate.data.cache import CachedData
+from ablate.errors import UserError
 from ablate.models.build import kernels
 from ablate.spec.run import RunSpec, Views
 from ablate.spec.settings import Placement
@@ -41,6 +42,8 @@ class Run:
         self.ranks = Ranks.of(placement)
         self.placement = placement
         self.splits = load_splits(spec, data, device)
+        if spec.watches_validation and not len(self.splits["val"]):
+            raise UserError("These classes have no validation image to stop by. Add epochs=N.")
         self.batches = batch_bounds(len(self.splits["train"]), spec.batch_size, self.ranks.count)
         self.classifier = Classifier(spec, placement)
         self.kernels = kernels(self.classifier)
