@@ -146,9 +146,16 @@ def test_a_doubtful_matrix_is_refused_with_its_cause(tmp_path, name, text, cause
 )
 def test_labels_come_from_lists_and_tables(tmp_path, text):
     (path := tmp_path / "labels.csv").write_text(text)
-    assert read_labels(path, 2) == ["a", "b, c"]
-    with pytest.raises(UserError, match="5 classes"):
-        read_labels(path, 5)
+    assert read_labels(path, np.eye(2)) == ["a", "b, c"]
+    assert read_labels(path, np.diag([1, 1, 0])) == ["a", "b, c", "(unknown)"]
+    with pytest.raises(UserError, match="2 labels for 3 classes"):  # a header is never a label
+        read_labels(path, np.eye(3))
+
+
+def test_a_table_of_labels_must_say_which_column_they_are(tmp_path):
+    (path := tmp_path / "labels.csv").write_text("id;animal\n0;cat\n1;dog\n")
+    with pytest.raises(UserError, match="several columns"):
+        read_labels(path, np.eye(3))
 
 
 def test_errors_are_counted_as_in_table_4():

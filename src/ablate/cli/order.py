@@ -112,7 +112,7 @@ def _read(options: argparse.Namespace) -> tuple[ndarray, list[str]]:
         check_size(len(names := runs[0].config()["class_names"]))
         matrix = confusion_of(runs, split_named(keys), options.probabilities)
     if options.labels:
-        names = read_labels(options.labels, len(matrix))
+        names = read_labels(options.labels, matrix)
     return matrix, names or list(map(str, range(len(matrix))))
 
 

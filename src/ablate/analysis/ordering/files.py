@@ -15,6 +15,7 @@ from ablate.errors import UserError
 MOST_CLASSES = 5000
 MOST_BYTES = 30 * MOST_CLASSES**2
 TOTALS = ("all", "total", "sum")
+ROWS_ABOVE_LABELS = 4
 LABEL_HEADERS = ("label", "labels", "class", "classes", "name", "names", "class_name")
 
 
@@ -47,7 +48,7 @@ def check_size(classes: int) -> None:
         raise UserError(f"Ordering takes 2 to {MOST_CLASSES:,} classes, not {classes:,}.")
 
 
-def read_labels(path: Path, count: int) -> list[str]:
+def read_labels(path: Path, matrix: ndarray) -> list[str]:
     """A JSON list, a name on each line, or a table with a column of names."""
     if path.suffix.lower() == ".json":
         try:
@@ -57,20 +58,24 @@ def read_labels(path: Path, count: int) -> list[str]:
         if not isinstance(labels, list):
             raise UserError(f"{path} must hold a list of names.")
     else:
-        labels = _label_column(path, count)
+        labels = _label_column(path)
     if "" in labels:
         raise UserError(f"{path} has an empty label.")
-    if len(labels) != count:
-        raise UserError(f"{path} has {len(labels):,} labels for a matrix of {count:,} classes.")
+    if len(labels) == len(matrix) - 1 and not matrix[-1].any():
+        labels.append("(unknown)")  # an answer that is no image's class, as clana adds it
+    if len(labels) != len(matrix):
+        raise UserError(f"{path} has {len(labels):,} labels for {len(matrix):,} classes.")
     return list(map(str, labels))
 
 
-def _label_column(path: Path, count: int) -> list[str]:
+def _label_column(path: Path) -> list[str]:
     for separator in "\t;,":
         rows = _rows(path, separator)
-        for place, header in enumerate(rows[: max(len(rows) - count, 0)]):
+        for place, header in enumerate(rows[:ROWS_ABOVE_LABELS]):
             if found := [i for i, cell in enumerate(header) if cell.lower() in LABEL_HEADERS]:
                 return [row[found[0]] if found[0] < len(row) else "" for row in rows[place + 1 :]]
+        if rows and len(rows[0]) > 1 and len(set(map(len, rows))) == 1:
+            raise UserError(f"{path} has several columns. Head the one with the names 'label'.")
     return [line.strip().strip('"') for line in _text(path).splitlines() if line.strip()]
 
 

@@ -74,7 +74,9 @@ def _show(
     if labels:
         # As text and not as ticks, which take several times as long to make.
         axes.set(xticks=[], yticks=[])
-        size = min(9, 0.95 * 72 * axes.bbox.height / axes.figure.dpi / count)
+        size = min(
+            9 if count == len(errors) else 5, 0.95 * 72 * axes.bbox.height / axes.figure.dpi / count
+        )
         for place, label in enumerate(labels[start:stop]):
             axes.text(-0.7, place, label, size=size, ha="right", va="center")
             axes.text(place, count - 0.3, label, size=size, ha="center", va="top", rotation=90)
