@@ -51,7 +51,9 @@ def search(x: ndarray, y: ndarray, grid: SvmSearch) -> Choice:
     distances, gammas = squared_distances(x, x), [factor * unit for factor in grid.gamma]
     # One buffer for all folds: kernels of slightly different sizes would each get new memory.
     buffer = np.empty(max(len(train) for train, _ in folds) * len(x))
-    scores = [_score_fold(distances, y, *fold, grid.C, gammas, buffer) for fold in folds]
+    scores = [
+        _score_fold(distances, y, train, test, grid.C, gammas, buffer) for train, test in folds
+    ]
     means = np.stack(scores, axis=2).mean(2)
     row, column = map(int, np.unravel_index(means.argmax(), means.shape))
     return Choice(grid.C[row], gammas[column], grid.gamma[column], float(means.max()))
