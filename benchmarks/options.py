@@ -74,7 +74,7 @@ class Products(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         started = time.perf_counter()
         result = operation(*args, **(kwargs or {}))
-        if any(name in str(operation) for name in ("convolution", "mm.")):
+        if any(name in str(operation) for name in ("convolution", "mm.", "mm_.")):
             self.seconds += time.perf_counter() - started
         return result
 

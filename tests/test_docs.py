@@ -22,7 +22,7 @@ def test_the_readme_has_its_commands():
 def test_a_readme_command_runs_at_a_small_scale(ablate, tmp_path, line):
     words = shlex.split(line, comments=True)
     if words[0] == "make":
-        recipe = subprocess.check_output([*words, "-n", "-s", "-C", ROOT], text=True)
+        recipe = subprocess.check_output([*words, "-n", "-s", "-C", ROOT, "ARGS="], text=True)
         words = shlex.split(recipe.splitlines()[-1])
     if "pytest" in words:  # which is what is running
         return

@@ -1,6 +1,7 @@
 """Every fast path against the plain fp32 model, on outputs, gradients and running statistics."""
 
 import copy
+import weakref
 
 import numba
 import numpy as np
@@ -16,7 +17,7 @@ from ablate.models.blocks import Unit
 from ablate.models.norm import BatchNorm
 from ablate.models.pooling import MaxPool
 from ablate.sweep.overrides import groups
-from ablate.training.fast import scalars
+from ablate.training.fast import scalars, winograd
 from ablate.training.fast.pooling import FastMaxPool
 from ablate.training.fast.unit import FusedUnit
 
@@ -119,6 +120,44 @@ def test_max_pooling_equals_torch_even_on_ties(shape, stride, overlap, dtype):
         weights = (torch.arange(y.numel()) % 7).view(y.shape).to(dtype)
         results.append((y, torch.autograd.grad(y, x, weights)))
     torch.testing.assert_close(*results, atol=0, rtol=0)
+
+
+@given(
+    shape=st.tuples(st.integers(1, 5), st.integers(1, 20), st.integers(1, 13), st.integers(1, 13)),
+    filters=st.integers(1, 20),
+    threads=st.integers(1, 3),
+)
+def test_winograd_equals_a_convolution_in_float64(shape, filters, threads):
+    torch.manual_seed(0)
+    x, kernel = torch.randn(shape), torch.randn(filters, shape[1], 3, 3) / shape[1] ** 0.5
+    dy, results = torch.randn(shape[0], filters, *shape[2:]), []
+    with pytest.MonkeyPatch.context() as patch:  # several chunks, each in several parts
+        patch.setattr(winograd, "VALUES_AT_ONCE", 1)
+        patch.setattr("ablate.training.fast.threads.VALUES_PER_THREAD", 10)
+        patch.setattr(torch, "get_num_threads", lambda: threads)
+        for convolve in (
+            winograd.convolve,
+            lambda x, kernel: torch.conv2d(x.double(), kernel.double(), padding=1).float(),
+        ):
+            y = convolve(x.requires_grad_(), kernel.requires_grad_())
+            results.append((y, torch.autograd.grad(y, (x, kernel), dy)))
+    torch.testing.assert_close(*results, atol=2e-4, rtol=1e-5)
+
+
+def test_a_wide_network_takes_winograd_in_fp32_alone_and_keeps_none_of_its_memory(monkeypatch):
+    rooms, through = [], winograd._Chunk.through
+
+    def watched(chunk, loop):
+        rooms.append(weakref.ref(chunk.room))
+        return through(chunk, loop)
+
+    monkeypatch.setattr(winograd._Chunk, "through", watched)
+    wide = "model.stages=[{type:conv,filters:[17,24]},{type:conv,filters:[16]}]"
+    observe(tiny_job(wide, "precision=bf16"), True)
+    assert not rooms
+    job = tiny_job(wide, "precision=fp32", "augmentation=noise")
+    torch.testing.assert_close(observe(job, True), observe(job, False), atol=3e-5, rtol=2e-3)
+    assert rooms and not any(room() is not None for room in rooms)
 
 
 @pytest.mark.parametrize("name", ["relu", "elu", "tanh", "softplus", "gelu"])

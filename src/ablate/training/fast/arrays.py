@@ -9,6 +9,10 @@ def channels_last(x: Tensor) -> Tensor:
     return x.contiguous(memory_format=torch.channels_last)
 
 
+def empty_map(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    return torch.empty(shape, dtype=dtype, memory_format=torch.channels_last)
+
+
 def pixels(x: Tensor) -> ndarray:
     """A channels-last map's memory, as (batch, height, width, channels)."""
     values = x.detach().permute(0, 2, 3, 1)

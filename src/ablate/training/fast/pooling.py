@@ -10,7 +10,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ablate.models.pooling import MaxPool
-from ablate.training.fast.arrays import channels_last, pixels
+from ablate.training.fast.arrays import channels_last, empty_map, pixels
 from ablate.training.fast.loops import cached
 from ablate.training.fast.scalars import load, store, where
 from ablate.training.fast.threads import in_parts
@@ -35,7 +35,7 @@ class _MaxPool(torch.autograd.Function):
 
 def pick(x: Tensor, pool: MaxPool, signs: ndarray) -> tuple[Tensor, ndarray]:
     """Each window's largest value or, in a channel whose sign is -1, its smallest."""
-    y = _empty_map((*x.shape[:2], *map(pool.output_size, x.shape[2:])), x.dtype)
+    y = empty_map((*x.shape[:2], *map(pool.output_size, x.shape[2:])), x.dtype)
     winners = np.empty(pixels(y).shape, np.uint8)
     loop = functools.partial(_pick, pool.window, pool.stride, signs)
     in_parts(len(x), loop, pixels(x), pixels(y), winners)
@@ -43,14 +43,10 @@ def pick(x: Tensor, pool: MaxPool, signs: ndarray) -> tuple[Tensor, ndarray]:
 
 
 def route(dy: Tensor, winners: ndarray, pool: MaxPool, shape: tuple[int, ...]) -> Tensor:
-    dx = _empty_map(shape, dy.dtype)
+    dx = empty_map(shape, dy.dtype)
     loop = functools.partial(_route, pool.window, pool.stride)
     in_parts(len(dx), loop, pixels(dx), pixels(dy), winners)
     return dx
-
-
-def _empty_map(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    return torch.empty(shape, dtype=dtype, memory_format=torch.channels_last)
 
 
 @cached
@@ -71,10 +67,11 @@ def _pick(
                         pixel = x[n, top * stride + down, left * stride + across]
                         place = np.uint8(down * window + across)
                         for c in range(channels):
-                            value = load(pixel[c])
-                            wins = (value * signs[c] > load(best[c]) * signs[c]) | (value != value)
-                            best[c] = pixel[c] if wins else best[c]
-                            winner[c] = place if wins else winner[c]
+                            # Without branches: AVX2 cannot store bytes under a mask.
+                            value, held = load(pixel[c]), load(best[c])
+                            wins = (value * signs[c] > held * signs[c]) | (value != value)
+                            store(best, c, where(wins, value, held))
+                            winner[c] = max(winner[c], np.uint8(place * wins))
 
 
 @cached

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from ablate.models.blocks import Unit
 from ablate.models.norm import BatchNorm
-from ablate.training.fast import loops
+from ablate.training.fast import loops, winograd
 from ablate.training.fast.arrays import channels_last, rows
 from ablate.training.fast.formulas import compile_activation
 from ablate.training.fast.pooling import FastMaxPool, pick, route
@@ -73,6 +73,8 @@ def _convolve_without_bias(conv: nn.Conv2d, x: Tensor) -> Tensor:
         # The kernel covers the whole map, and a matrix product does that faster.
         kernel = conv.weight.permute(0, 2, 3, 1).flatten(1)
         return functional.linear(x.permute(0, 2, 3, 1).flatten(1), kernel)[:, :, None, None]
+    if winograd.pays_off(conv, x):
+        return winograd.convolve(x, conv.weight)
     return functional.conv2d(x, conv.weight, None, conv.stride, conv.padding, groups=conv.groups)
 
 
