@@ -1,4 +1,4 @@
-"""The sweep in Keras 3 on TensorFlow, with mixed bf16.
+"""The sweep in Keras 3 on TensorFlow, under a given precision policy.
 
 It leaves out augmentation, which favours it. Otherwise it does the work of plain_lightning.py.
 """
@@ -32,8 +32,8 @@ def network(activation):
     return keras.Sequential([*stack, *unit(100, 1, False), layers.Flatten(dtype="float32")])
 
 
-def main(path, activations, epochs, seeds):
-    keras.mixed_precision.set_global_policy("mixed_bfloat16")
+def main(path, activations, epochs, seeds, policy):
+    keras.mixed_precision.set_global_policy(policy)
     data = np.load(path)
     images, labels = data["x_train"].astype("float32") / 255, data["y_train"]
     x_train, x_val, y_train, y_val = train_test_split(

@@ -1,7 +1,8 @@
 """Times `ablate order` and clana as whole commands, on shuffled confusion matrices.
 
-Both draw a picture. clana gets the 400,000 steps of the thesis's script, or --steps. The real
-matrices are read from <data_dir>/confusion. Run this on an idle machine.
+ablate also draws its picture. clana's command fails in release 0.4.1, whose wheel lacks a template,
+so it only runs its optimiser, for its default number of steps or --steps. The real matrices are
+read from <data_dir>/confusion. Run this on an idle machine.
 """
 
 import argparse
@@ -12,11 +13,17 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import yaml
 from whole_process import PEERS_PYTHON, describe_machine, timed
 
 from ablate.analysis.ordering.search import score
 from ablate.paths import data_dir
+
+CLANA = """
+import json, sys, numpy, clana.optimize
+matrix = numpy.array(json.load(open("matrix.json")))
+found = clana.optimize.simulated_annealing(matrix, steps=int(sys.argv[1]), deterministic=True)
+numpy.save("order.npy", found.perm)
+"""
 
 
 def made_up(classes):
@@ -29,7 +36,7 @@ def made_up(classes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=400_000)
+    parser.add_argument("--steps", type=int, default=200_000)
     parser.add_argument("--shuffles", type=int, default=3)
     options = parser.parse_args()
     describe_machine()
@@ -45,16 +52,8 @@ def main():
                 ours.append(time_ours(path))
             print(f"{name}: ablate", ", ".join(f"{s:,} in {t:.1f} s" for s, t in ours), flush=True)
             if name in matrices:
-                clana = [
-                    PEERS_PYTHON.with_name("clana"),
-                    "visualize",
-                    "--cm",
-                    path,
-                    "--steps",
-                    options.steps,
-                ]
-                seconds = timed([*clana, "--output", f"{folder}/clana.png"], folder, PEERS_PYTHON)
-                found = clana_order(Path(folder))
+                seconds = timed(["-c", CLANA, options.steps], folder, PEERS_PYTHON)
+                found = np.load(Path(folder, "order.npy"))
                 print(f"{name}: clana {score(shuffled, found):,.0f} in {seconds:.1f} s", flush=True)
 
 
@@ -62,12 +61,6 @@ def time_ours(path):
     command = [sys.executable, "-m", "ablate", "order", path]
     found = json.loads(subprocess.check_output([*command, "--json"]))  # and compiles, if need be
     return found["score"], timed(command[1:], path.parent)
-
-
-def clana_order(folder):
-    (results,) = yaml.safe_load((folder / ".clana").read_text())["data"].values()
-    (entry,) = results.values()
-    return np.array(entry["permutation"])
 
 
 if __name__ == "__main__":

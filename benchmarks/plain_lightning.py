@@ -109,7 +109,7 @@ def main(config):
     trainer = pl.Trainer(
         accelerator=config.accelerator,
         devices=1,
-        precision="bf16-mixed" if config.tuned else "32-true",
+        precision=config.precision,
         max_epochs=config.epochs,
         logger=False,
         enable_progress_bar=False,

@@ -5,4 +5,5 @@ data: ???
 out: ???
 accelerator: cpu
 loader_workers: 0
-tuned: false  # bf16, channels-last and one thread, for a launcher that starts a process per core
+precision: 32-true
+tuned: false  # channels-last and one thread, for a launcher that starts a process per core

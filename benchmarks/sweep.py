@@ -1,7 +1,7 @@
 """Times one CIFAR-100 sweep as whole processes: ablate, and the same sweep in other tools.
 
 ablate starts with an empty cache, so it pays for preparing the data and compiling its kernels.
-Run this on an idle machine. With the defaults it takes over two hours on two cores.
+Run this on an idle machine. With the defaults it takes two to four hours on two cores.
 """
 
 import argparse
@@ -27,16 +27,20 @@ def time_side(side, options, folder):
         command = ["-m", "ablate", *sweep, *settings, f"data_dir={data.parent}"]
         seconds = timed(command, folder, **caches)
         print(f"ablate repeats its finished sweep in {timed(command, folder, **caches):.1f} s")
-        return seconds, pd.read_csv(folder / "runs.csv")
+        runs = pd.read_csv(folder / "runs.csv")  # which has no column for a key that is not swept
+        return seconds, runs.assign(activation=runs.get("activation", options.activations))
+    # Where the processor lacks bf16, emulating it would only slow the others down.
+    bf16 = options.device == "gpu" or machine.cpu_has_bf16()
     if side == "keras":
-        arguments = [data, options.activations, options.epochs, options.seeds]
+        policy = "mixed_bfloat16" if bf16 else "float32"
+        arguments = [data, options.activations, options.epochs, options.seeds, policy]
         seconds = timed([HERE / "keras_sweep.py", *arguments], folder, PEERS_PYTHON)
     else:
         settings = [f"data='{data}'", f"out='{folder}'", f"accelerator={options.device}"]
         if options.device == "gpu":
             settings.append(f"loader_workers={min(machine.cores() - 1, 8)}")
         if side == "tuned":
-            settings += ["tuned=true", "hydra/launcher=joblib"]
+            settings += ["tuned=true", "hydra/launcher=joblib", *["precision=bf16-mixed"] * bf16]
             settings.append(f"hydra.launcher.n_jobs={machine.cores()}")
         seconds = timed([HERE / "plain_lightning.py", *sweep, *settings], folder)
     return seconds, pd.read_json(folder / "scores.jsonl", lines=True)

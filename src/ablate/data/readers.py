@@ -82,17 +82,9 @@ def read_svhn(files: Unpacked) -> Collection:
         path = files.one(f"{name}_32x32*.mat")
         try:
             content = loadmat(path)
-            return content["X"].transpose(3, 0, 1, 2), content[
-                "y"
-            ].ravel() % 10  # 10 is the digit 0
-        except (
-            OSError,
-            ValueError,
-            KeyError,
-            IndexError,
-            zlib.error,
-            matlab.MatReadError,
-        ) as error:
+            labels = content["y"].ravel() % 10  # 10 is the digit 0
+            return content["X"].transpose(3, 0, 1, 2), labels
+        except (OSError, ValueError, LookupError, zlib.error, matlab.MatReadError) as error:
             raise UserError(f"{path} is broken or incomplete ({error}).") from error
 
     train, test, extra = map(split, ("train", "test", "extra"))
