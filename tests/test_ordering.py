@@ -83,6 +83,14 @@ def test_planted_clusters_are_found_by_share_and_by_questions(ablate, monkeypatc
     assert sorted(agreement.spectral_clusters(matrix, 5)) == groups
 
 
+def test_spectral_clustering_keeps_frequent_classes_apart():
+    random, groups = np.random.default_rng(0), np.arange(120) // 2
+    shares = (groups[:, None] == groups) + 0.002 * random.random((120, 120))
+    images = np.where(groups < 20, 300, 3)
+    pairs = np.arange(120).reshape(-1, 2).tolist()
+    assert sorted(agreement.spectral_clusters(shares * images[:, None], 60)) == pairs
+
+
 def test_order_draws_without_replacing_a_picture(ablate, tmp_path):
     pd.DataFrame(MATRIX, *[["$a$", "b\x1b[2J", "c"]] * 2).to_csv("m.csv")
     first, second = ablate("order", "m.csv"), ablate("order", "m.csv")

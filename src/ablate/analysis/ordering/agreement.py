@@ -7,6 +7,7 @@ import numpy as np
 from numpy import ndarray
 from sklearn.cluster import SpectralClustering
 
+from ablate.data.collection import some
 from ablate.errors import UserError, nearest
 from ablate.reports.columns import MISSING
 from ablate.reports.published import doubt_note
@@ -37,7 +38,10 @@ def errors(clusters: Clusters, group: list[int]) -> int:
 def spectral_clusters(matrix: ndarray, count: int) -> Clusters:
     affinity = matrix + matrix.T
     np.fill_diagonal(affinity, 0)
-    method = SpectralClustering(count, affinity="precomputed", random_state=0)
+    # The default, k-means, would lump the frequent classes together: their embeddings are short.
+    method = SpectralClustering(
+        count, affinity="precomputed", assign_labels="cluster_qr", random_state=0
+    )
     with warnings.catch_warnings(action="ignore"):  # about classes that are never confused
         found = method.fit_predict(affinity)
     return [np.flatnonzero(found == each).tolist() for each in np.unique(found)]
@@ -57,7 +61,7 @@ def compare_methods(
     for group, members in groups.items():
         lines.append({"group": group})
         for method, clusters in methods.items():
-            parts = (", ".join(names[i] for i in part) for part in touching(clusters, members))
+            parts = (some([names[i] for i in part]) for part in touching(clusters, members))
             lines[-1] |= {f"{method}_errors": errors(clusters, members), method: " + ".join(parts)}
     printed = [line for line in lines if line["group"] in experiment.published]
     totals = [{"group": "total", **{key: sum(line[key] for line in printed) for key in keys}}]
