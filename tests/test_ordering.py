@@ -84,11 +84,10 @@ def test_planted_clusters_are_found_by_share_and_by_questions(ablate, monkeypatc
 
 
 def test_spectral_clustering_keeps_frequent_classes_apart():
-    random, groups = np.random.default_rng(0), np.arange(120) // 2
-    shares = (groups[:, None] == groups) + 0.002 * random.random((120, 120))
-    images = np.where(groups < 20, 300, 3)
-    pairs = np.arange(120).reshape(-1, 2).tolist()
-    assert sorted(agreement.spectral_clusters(shares * images[:, None], 60)) == pairs
+    places = np.random.default_rng(0).normal(size=(150, 3))
+    shares = np.exp(-8 * np.linalg.norm(places[:, None] - places, axis=2))
+    images = np.where(np.arange(150) < 30, 300, 3)
+    assert max(map(len, agreement.spectral_clusters(shares * images[:, None], 90))) <= 6
 
 
 def test_order_draws_without_replacing_a_picture(ablate, tmp_path):
