@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from ablate.errors import UserError
 from ablate.models.build import build_network
+from ablate.spec.network import CustomModel
 from ablate.spec.own_code import own_code_digest
 from ablate.spec.run import RunSpec
 from ablate.store.run import StoredRun
@@ -32,7 +33,10 @@ class Ensemble(nn.Module):
         self.crop: bool = config["crop"]
         self.size: int = config["spec"]["dataset"]["size"]
         self.channels: int = config["spec"]["dataset"]["channels"]
-        self.eval()
+        # Twice as fast, but a user's model may call `view` on its maps.
+        is_custom = isinstance(RunSpec.model_validate(config["spec"]).model, CustomModel)
+        self.layout = torch.contiguous_format if is_custom else torch.channels_last
+        self.eval().to(memory_format=self.layout)  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:
         if self.crop:
@@ -40,7 +44,7 @@ class Ensemble(nn.Module):
             for axis in (2, 3):
                 images = images.narrow(axis, (images.shape[axis] - side) // 2, side)
         images = functional.interpolate(images, (self.size,) * 2, mode="bilinear", antialias=True)
-        images = images.clone(memory_format=torch.contiguous_format)
+        images = images.clone(memory_format=self.layout)
         return torch.stack([member(images).softmax(1) for member in self.members]).mean(0)
 
 
