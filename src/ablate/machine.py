@@ -1,5 +1,6 @@
 """This machine's processor and memory, found without importing torch."""
 
+import ctypes
 import functools
 import math
 import os
@@ -25,6 +26,14 @@ def memory_bytes() -> int:
     limits = _words(CGROUP / "memory.max") + _words(CGROUP / "memory/memory.limit_in_bytes")
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min([physical, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def keep_freed_memory() -> None:
+    """glibc would return each feature map to the system when it is freed, and fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for setting in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(setting, 1 << 30)
 
 
 def cpu_name() -> str:

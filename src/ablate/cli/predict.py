@@ -6,6 +6,7 @@ from pathlib import Path
 from ablate.cli.arguments import add_output, check_output, key_values, parser_for
 from ablate.cli.sources import runs_named
 from ablate.console import count, say
+from ablate.machine import keep_freed_memory
 from ablate.reports.spreadsheets import write_csv
 from ablate.store.run import StoredRun
 
@@ -16,6 +17,7 @@ def main(arguments: list[str]) -> None:
     from ablate.deployment.ensemble import Ensemble
     from ablate.deployment.labelling import label_images
 
+    keep_freed_memory()
     lines = label_images(Ensemble(runs), parsed.IMAGES)
     write_csv(parsed.output, lines)
     labelled = count(sum("label" in line for line in lines), "image")

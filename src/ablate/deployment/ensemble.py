@@ -1,5 +1,6 @@
 """Stored runs as one torch module."""
 
+import functools
 import sys
 import warnings
 from pathlib import Path
@@ -45,7 +46,8 @@ class Ensemble(nn.Module):
                 images = images.narrow(axis, (images.shape[axis] - side) // 2, side)
         images = functional.interpolate(images, (self.size,) * 2, mode="bilinear", antialias=True)
         images = images.clone(memory_format=self.layout)
-        return torch.stack([member(images).softmax(1) for member in self.members]).mean(0)
+        answers = (member(images).softmax(1) for member in self.members)
+        return functools.reduce(torch.add, answers) / len(self.members)
 
 
 def load_network(run: StoredRun) -> nn.Module:

@@ -33,8 +33,13 @@ def label_images(model: Ensemble, folder: Path) -> list[dict[str, Any]]:
         if model.channels == 1:
             greys = [np.asarray(Image.fromarray(image).convert("L")) for image in images]
             images = np.stack(greys)[..., None]
-        batches = torch.from_numpy(images).split(max(PIXELS_PER_BATCH // pixels, 1))
-        probs = torch.cat([model(batch.permute(0, 3, 1, 2) / 255) for batch in batches])
+        # One allocation: small results kept between the large maps would fragment the heap.
+        probs = torch.empty(len(images), len(model.class_names))
+        size = max(PIXELS_PER_BATCH // pixels, 1)
+        for batch, rows in zip(
+            torch.from_numpy(images).split(size), probs.split(size), strict=True
+        ):
+            rows.copy_(model(batch.permute(0, 3, 1, 2) / 255))
         confidences, labels = (each.tolist() for each in probs.max(1))
         for path, known, label, confidence in zip(some, readable, labels, confidences, strict=True):
             guess = {"label": model.class_names[label], "confidence": round(confidence, 6)}

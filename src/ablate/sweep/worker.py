@@ -1,11 +1,9 @@
 """A worker process. Only the fork server imports this, once for all workers."""
 
 import atexit
-import ctypes
 import gc
 import multiprocessing
 import os
-import platform
 import signal
 import sys
 import threading
@@ -16,6 +14,7 @@ from pathlib import Path
 import torch
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
+from ablate.machine import keep_freed_memory
 from ablate.spec.identity import code_fingerprint
 from ablate.spec.settings import Placement
 from ablate.sweep.messages import Update
@@ -95,8 +94,4 @@ def _exit_with_parent() -> None:
 def tune_process() -> None:
     # Decayed weights and their moments end up denormal, which some CPUs handle very slowly.
     torch.set_flush_denormal(True)
-    # glibc would return each map to the system when it is freed, and fault it in again.
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for setting in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(setting, 1 << 30)
+    keep_freed_memory()
