@@ -15,25 +15,22 @@ COMMANDS = re.findall(r"^    ((?:make|python -m ablate|ablate) .*)", README, re.
 
 
 def test_the_readme_has_its_commands():
-    assert {"demo", "test", "-m"} <= {shlex.split(line)[1] for line in COMMANDS}
+    assert {"demo", "test", "-m", "reproduce-table11"} <= {shlex.split(line)[1] for line in COMMANDS}
 
 
-@pytest.mark.parametrize("line", COMMANDS)
+@pytest.mark.parametrize("line", [line for line in COMMANDS if line != "make test"])
 def test_a_readme_command_runs_at_a_small_scale(ablate, tmp_path, line):
     words = shlex.split(line, comments=True)
     if words[0] == "make":
         recipe = subprocess.check_output([*words, "-n", "-s", "-C", ROOT, "ARGS="], text=True)
         words = shlex.split(recipe.splitlines()[-1])
-    if "pytest" in words:  # which is what is running
-        return
-    overrides = [word for word in words if "=" in word]
+    given = dict(word.split("=") for word in words if "=" in word)
     write_dataset(tmp_path / "cifar100.npz")
     smaller = [each for each in tiny("epochs=1", "subset=60") if not each.startswith("dataset=")]
-    kept = [each for each in overrides if not each.startswith("epochs=")]
-    ran = ablate.sweep(
-        *kept, *smaller, f"data_dir={tmp_path}", "tta=none", "workers=1", "threads=1"
-    )
-    assert len(ran.summary) == 3 and (ran.summary.n >= 5).all() and "reference" in ran.out
+    keys = {"activation": "elu,relu,prelu", **given, "seed": "0,1", "data_dir": tmp_path}
+    kept = [f"{key}={value}" for key, value in keys.items() if key != "epochs"]
+    ran = ablate.sweep(*kept, *smaller, "tta=none", "workers=1", "threads=1")
+    assert ran.summary.n.tolist() == [2, 2, 2] and "reference" in ran.out
 
 
 @pytest.mark.parametrize(
