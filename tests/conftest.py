@@ -37,6 +37,8 @@ def ablate(capfd, tmp_path, monkeypatch, request):
     """The real command, called in this process so that its fork server serves many tests."""
     if not request.node.get_closest_marker("figures"):  # which take as long as a tiny sweep does
         monkeypatch.setattr("ablate.reports.figures.draw_figures", lambda results: [])
+    if not request.node.get_closest_marker("timings"):  # which start another worker
+        monkeypatch.setattr("ablate.sweep.conduct.time_inference", lambda jobs, settings: None)
     from helpers import Command
 
     return Command(tmp_path, capfd)

@@ -31,15 +31,19 @@ def shared(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(n, marks=pytest.mark.xdist_group(FAMILIES.get(n, "baseline"))) for n in TRAINING],
-)
+def marks(name):
+    group = pytest.mark.xdist_group(FAMILIES.get(name, "baseline"))
+    return [group, *[pytest.mark.timings] * (name in ("table3", "table12", "table16"))]
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=marks(name)) for name in TRAINING])
 def test_training_experiment(ablate, shared, name):
     ablate.store = shared / "store"
     keys = yaml.safe_load((CONF / "experiment" / f"{name}.yaml").read_text())["hydra"]["sweeper"]
     network = () if "," in keys["params"].get("model", "") else NARROW
-    ran = ablate.sweep(f"experiment={name}", *SMALL, *network, "workers=1", f"data_dir={shared}")
+    # The fused layers have their own tests, and take longer to load than these runs to train.
+    settings = ("workers=1", "fast_path=false", f"data_dir={shared}")
+    ran = ablate.sweep(f"experiment={name}", *SMALL, *network, *settings)
     summary, published = ran.summary, EXPERIMENTS[name].get("published", {})
     assert (summary.n == 1).all() and len(summary) >= len(published)
     if not published and not EXPERIMENTS[name].get("context"):

@@ -16,6 +16,7 @@ needs_slurm = pytest.mark.skipif(
 
 
 @pytest.mark.parametrize("launcher", ["joblib hydra.launcher.n_jobs=2", "submitit_local"])
+@pytest.mark.timings
 def test_a_stock_launcher_gets_only_the_missing_runs(ablate, launcher):
     ablate.tiny("batch_size=50")
     process = ablate.start(

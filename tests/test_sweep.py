@@ -12,6 +12,7 @@ from helpers import TROUBLESOME, tiny, write_dataset
 from ablate.store.predictions import read_train
 
 
+@pytest.mark.timings
 def test_a_sweep_trains_and_its_table_follows_from_the_stored_predictions(ablate):
     ran = ablate.tiny("activation=relu,elu", "seed=range(3)", "epochs=4", "workers=2")
     runs, summary = ran.runs, ran.summary
@@ -39,6 +40,7 @@ def test_a_sweep_trains_and_its_table_follows_from_the_stored_predictions(ablate
     assert kept <= {".json", ".csv", ".npz", ".safetensors", ""}
 
 
+@pytest.mark.timings
 def test_only_missing_runs_are_trained_and_a_finished_sweep_never_imports_torch(ablate):
     first = ablate.tiny("seed=0,1")
     result = ablate.store / first.runs.run_id[0] / "result.json"

@@ -25,6 +25,7 @@ def server(monkeypatch):
     mock.server_close()
 
 
+@pytest.mark.timings
 def test_offline_runs_hold_what_the_store_does_and_nothing_private(ablate, monkeypatch):
     monkeypatch.setenv("SOME_TOKEN", "planted-secret")
     sweep = ("optimizer=sgd", "optimizer.lr=0.1,1e30", "seed=0,1", "wandb=auto")
