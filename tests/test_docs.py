@@ -15,7 +15,9 @@ COMMANDS = re.findall(r"^    ((?:make|python -m ablate|ablate) .*)", README, re.
 
 
 def test_the_readme_has_its_commands():
-    assert {"demo", "test", "-m", "reproduce-table11"} <= {shlex.split(line)[1] for line in COMMANDS}
+    assert {"demo", "test", "-m", "reproduce-table11"} <= {
+        shlex.split(line)[1] for line in COMMANDS
+    }
 
 
 @pytest.mark.parametrize("line", [line for line in COMMANDS if line != "make test"])
