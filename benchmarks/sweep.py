@@ -1,7 +1,7 @@
 """Times one CIFAR-100 sweep as whole processes: ablate, and the same sweep in other tools.
 
 ablate starts with an empty cache, so it pays for preparing the data and compiling its kernels.
-Run this on an idle machine. With the defaults it takes two to four hours on two cores.
+Run this on an idle machine. With the defaults it takes several hours on two cores.
 """
 
 import argparse
