@@ -4,6 +4,7 @@ A tile of 4×4 outputs is Aᵀ((G kernel Gᵀ) ⊙ (Bᵀ inputs B))A, for the 6�
 and Gray, 2016). Over the channels, that makes 36 matrix products, which are left to torch.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -144,23 +145,20 @@ def _places(canvas: ndarray, room: ndarray, image: int, border: int) -> list[tup
 
 
 @cached
-def _from_windows(room: ndarray, x: ndarray) -> None:
+def _transform(border: int, room: ndarray, x: ndarray) -> None:
+    """With a border, the 6×6 window around each tile. Without, the tile itself."""
     canvas = _canvas(x, room)
     for image in range(len(x)):
         for row in range(x.shape[1]):
             _copy(x[image, row], canvas[row + 1, 1:])
-        for on_canvas, in_room in _places(canvas, room, image, 1):
-            _by_bt(canvas, on_canvas, room, in_room)
+        for on_canvas, in_room in _places(canvas, room, image, border):
+            if border:
+                _by_bt(canvas, on_canvas, room, in_room)
+            else:
+                _by_a(canvas, on_canvas, room, in_room)
 
 
-@cached
-def _from_tiles(room: ndarray, x: ndarray) -> None:
-    canvas = _canvas(x, room)
-    for image in range(len(x)):
-        for row in range(x.shape[1]):
-            _copy(x[image, row], canvas[row + 1, 1:])
-        for on_canvas, in_room in _places(canvas, room, image, 0):
-            _by_a(canvas, on_canvas, room, in_room)
+_from_windows, _from_tiles = (functools.partial(_transform, border) for border in (1, 0))
 
 
 @cached
