@@ -34,7 +34,9 @@ def time_side(side, options, folder):
     if side == "keras":
         policy = "mixed_bfloat16" if bf16 else "float32"
         arguments = [data, options.activations, options.epochs, options.seeds, policy]
-        seconds = timed([HERE / "keras_sweep.py", *arguments], folder, PEERS_PYTHON)
+        # Without AVX-512, TensorFlow leaves oneDNN off, and runs at under half the speed.
+        command = [HERE / "keras_sweep.py", *arguments]
+        seconds = timed(command, folder, PEERS_PYTHON, TF_ENABLE_ONEDNN_OPTS="1")
     else:
         settings = [f"data='{data}'", f"out='{folder}'", f"accelerator={options.device}"]
         if options.device == "gpu":
