@@ -14,6 +14,7 @@ import statistics
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from unittest import mock
 
 import pytorch_lightning as pl
 import torch
@@ -32,6 +33,7 @@ from ablate.sweep.jobs import JobMaker, read_settings
 from ablate.sweep.overrides import groups
 from ablate.sweep.pool import CONTEXT, start_fork_server
 from ablate.training import lightning, regularization
+from ablate.training.fast import winograd
 from ablate.training.optimizers import build_optimizer
 from ablate.training.run import Run
 
@@ -72,11 +74,17 @@ class Products(TorchDispatchMode):
     seconds = 0.0
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        started = time.perf_counter()
-        result = operation(*args, **(kwargs or {}))
-        if any(name in str(operation) for name in ("convolution", "mm.", "mm_.")):
+        counts = any(name in str(operation) for name in ("convolution", "mm.", "mm_."))
+        return (self.timed(operation) if counts else operation)(*args, **(kwargs or {}))
+
+    def timed(self, function):
+        def call(*args, **kwargs):
+            started = time.perf_counter()
+            result = function(*args, **kwargs)
             self.seconds += time.perf_counter() - started
-        return result
+            return result
+
+        return call
 
 
 def time_ours(job, seconds, barrier):
@@ -94,7 +102,9 @@ def time_ours(job, seconds, barrier):
         lightning.fit(run, lambda share: None, lambda: None)
     products = []
     for _ in range(2):
-        with Products() as mode:
+        mode = Products()
+        loops = {name: mode.timed(getattr(winograd, name)) for name in ("_forward", "_backward")}
+        with mode, mock.patch.multiple(winograd, **loops):
             run.find_gradients(run.positions(0))
         products.append(mode.seconds)
     return watch.step_seconds, min(products)

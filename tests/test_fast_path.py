@@ -1,7 +1,8 @@
 """Every fast path against the plain fp32 model, on outputs, gradients and running statistics."""
 
 import copy
-import weakref
+import tracemalloc
+from unittest import mock
 
 import numba
 import numpy as np
@@ -15,10 +16,10 @@ from torch import nn
 
 from ablate.models.blocks import Unit
 from ablate.models.norm import BatchNorm
-from ablate.models.pooling import MaxPool
+from ablate.models.pooling import MaxPool, StochasticPool
 from ablate.sweep.overrides import groups
-from ablate.training.fast import scalars, winograd
-from ablate.training.fast.pooling import FastMaxPool
+from ablate.training.fast import products, scalars, winograd
+from ablate.training.fast.pooling import FastMaxPool, FastStochasticPool
 from ablate.training.fast.unit import FusedUnit
 
 OPTIONS = [
@@ -110,12 +111,14 @@ def test_variance_survives_a_large_mean():
     stride=st.integers(2, 4),
     overlap=st.integers(0, 1),
     dtype=st.sampled_from([torch.float32, torch.bfloat16]),
+    kinds=st.sampled_from([(FastMaxPool, MaxPool), (FastStochasticPool, StochasticPool)]),
 )
-def test_max_pooling_equals_torch_even_on_ties(shape, stride, overlap, dtype):
+def test_pooling_equals_torch_even_on_ties(shape, stride, overlap, dtype, kinds):
     torch.manual_seed(0)
     x = torch.randint(-3, 3, shape).to(dtype).requires_grad_()
     results = []
-    for kind in (FastMaxPool, MaxPool):
+    for kind in kinds:
+        torch.manual_seed(1)
         y = kind(stride + overlap, stride)(x)
         weights = (torch.arange(y.numel()) % 7).view(y.shape).to(dtype)
         results.append((y, torch.autograd.grad(y, x, weights)))
@@ -123,16 +126,15 @@ def test_max_pooling_equals_torch_even_on_ties(shape, stride, overlap, dtype):
 
 
 @given(
-    shape=st.tuples(st.integers(1, 5), st.integers(1, 20), st.integers(1, 13), st.integers(1, 13)),
-    filters=st.integers(1, 20),
+    shape=st.tuples(st.integers(1, 5), st.integers(8, 99), st.integers(1, 23), st.integers(1, 23)),
+    filters=st.integers(8, 99),
     threads=st.integers(1, 3),
 )
 def test_winograd_equals_a_convolution_in_float64(shape, filters, threads):
     torch.manual_seed(0)
     x, kernel = torch.randn(shape), torch.randn(filters, shape[1], 3, 3) / shape[1] ** 0.5
     dy, results = torch.randn(shape[0], filters, *shape[2:]), []
-    with pytest.MonkeyPatch.context() as patch:  # several chunks, each in several parts
-        patch.setattr(winograd, "VALUES_AT_ONCE", 1)
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr("ablate.training.fast.threads.VALUES_PER_THREAD", 10)
         patch.setattr(torch, "get_num_threads", lambda: threads)
         for convolve in (
@@ -141,23 +143,47 @@ def test_winograd_equals_a_convolution_in_float64(shape, filters, threads):
         ):
             y = convolve(x.requires_grad_(), kernel.requires_grad_())
             results.append((y, torch.autograd.grad(y, (x, kernel), dy)))
-    torch.testing.assert_close(*results, atol=2e-4, rtol=1e-5)
+    for ours, exact in zip(*((y, *gradients) for y, gradients in results), strict=True):
+        assert (ours - exact).abs().max() < 3e-5 * exact.abs().max()
 
 
-def test_a_wide_network_takes_winograd_in_fp32_alone_and_keeps_none_of_its_memory(monkeypatch):
-    rooms, through = [], winograd._Chunk.through
+def test_winograd_refuses_fewer_channels_than_its_vectors_hold():
+    with pytest.raises(AssertionError):
+        winograd.convolve(torch.ones(1, 7, 4, 4), torch.ones(8, 7, 3, 3))
 
-    def watched(chunk, loop):
-        rooms.append(weakref.ref(chunk.room))
-        return through(chunk, loop)
 
-    monkeypatch.setattr(winograd._Chunk, "through", watched)
+@pytest.mark.parametrize("rows", [4, 8])
+@pytest.mark.parametrize("adds", [False, True])
+def test_products_in_the_blocks_of_either_kind_of_cpu(rows, adds, monkeypatch):
+    monkeypatch.setattr(products, "ROWS", rows)
+    a, b, c = np.random.default_rng(0).integers(-9, 9, (3, 2, 48, 48)).astype(np.float32)
+    a, b = a.mT[:, :19, :7], b[:, :7, :21]
+    expected = c.copy()
+    expected[:, :19, :21] = a @ b + c[:, :19, :21] * adds
+    numba.njit(products.multiply.py_func)(a, b, c, adds)
+    assert (c[:, :19, :21] == expected[:, :19, :21]).all()
+    assert (c[:, 32:] == expected[:, 32:]).all() and (c[..., 32:] == expected[..., 32:]).all()
+
+
+def test_a_wide_network_takes_winograd_in_fp32_alone(monkeypatch):
+    convolve = mock.Mock(wraps=winograd.convolve)
+    monkeypatch.setattr(winograd, "convolve", convolve)
     wide = "model.stages=[{type:conv,filters:[17,24]},{type:conv,filters:[16]}]"
     observe(tiny_job(wide, "precision=bf16"), True)
-    assert not rooms
+    assert not convolve.called
     job = tiny_job(wide, "precision=fp32", "augmentation=noise")
     torch.testing.assert_close(observe(job, True), observe(job, False), atol=3e-5, rtol=2e-3)
-    assert rooms and not any(room() is not None for room in rooms)
+    assert convolve.called
+
+
+def test_winograd_keeps_none_of_its_memory():
+    x, kernel = torch.ones(9, 32, 16, 16, requires_grad=True), torch.ones(32, 32, 3, 3)
+    winograd.convolve(x, kernel).sum().backward()  # which may compile
+    tracemalloc.start()
+    winograd.convolve(x, kernel).sum().backward()
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 50_000 < 500_000 < peak
 
 
 @pytest.mark.parametrize("name", ["relu", "elu", "tanh", "softplus", "gelu"])

@@ -1,4 +1,4 @@
-"""NumPy views of channels-last tensors, for Numba."""
+"""NumPy views of channels-last tensors, for Numba. They are for use outside autograd."""
 
 import torch
 from numpy import ndarray
@@ -15,8 +15,8 @@ def empty_map(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
 
 def pixels(x: Tensor) -> ndarray:
     """A channels-last map's memory, as (batch, height, width, channels)."""
-    values = x.detach().permute(0, 2, 3, 1)
-    return (values.view(torch.int16) if x.dtype == torch.bfloat16 else values).numpy()
+    values = x.view(torch.int16) if x.dtype == torch.bfloat16 else x
+    return values.numpy().transpose(0, 2, 3, 1)
 
 
 def rows(x: Tensor) -> ndarray:

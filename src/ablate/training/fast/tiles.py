@@ -17,40 +17,33 @@ VECTOR = ir.VectorType(FLOAT, LANES)
 
 
 def tile_transform(matrix: ndarray) -> Any:
-    """`f(source, at, target, to)` writes matrix · tile · matrixᵀ for `LANES` channels.
+    """`f(sources, at, targets, to)` writes matrix · tile · matrixᵀ for `LANES` channels.
 
-    `at` and `to` place a tile in its array's memory: its start, and its steps down and across.
+    `sources` and `targets` hold the address of each pixel, row by row. `at` and `to` are added.
     """
     after, before = matrix.shape
 
     def generate(context: Any, build: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        def pointers(argument: int, size: int) -> list[list[Any]]:
-            array = context.make_array(signature.args[argument])(
-                context, build, arguments[argument]
-            )
-            start, down, across = (
-                build.extract_value(arguments[argument + 1], index) for index in range(3)
-            )
-
-            def pointer(row: int, column: int) -> Any:
-                steps = build.mul(down, down.type(row)), build.mul(across, across.type(column))
-                place = build.gep(array.data, [build.add(start, build.add(*steps))])
-                return build.bitcast(place, VECTOR.as_pointer())
-
-            return [[pointer(row, column) for column in range(size)] for row in range(size)]
+        def pointer(argument: int, pixel: int) -> Any:
+            table, offset = arguments[argument : argument + 2]
+            addresses = context.make_array(signature.args[argument])(context, build, table).data
+            address = build.load(build.gep(addresses, [offset.type(pixel)]))
+            return build.inttoptr(build.add(address, offset), VECTOR.as_pointer())
 
         def product(vectors: Any) -> list[Any]:
             return [_weighted_sum(build, weights, vectors) for weights in matrix]
 
-        rows = [product([build.load(p, align=4) for p in row]) for row in pointers(0, before)]
-        targets = pointers(2, after)
+        rows = [
+            product([build.load(pointer(0, start + i), align=4) for i in range(before)])
+            for start in range(0, before**2, before)
+        ]
         for column, vectors in enumerate(zip(*rows, strict=True)):
             for row, vector in enumerate(product(vectors)):
-                build.store(vector, targets[row][column], align=4)
+                build.store(vector, pointer(2, row * after + column), align=4)
 
     @inline_ir
-    def transform(_: Any, source: Any, at: Any, target: Any, to: Any) -> Any:
-        return types.void(source, at, target, to), generate
+    def transform(_: Any, sources: Any, at: Any, targets: Any, to: Any) -> Any:
+        return types.void(sources, types.int64, targets, types.int64), generate
 
     return transform
 

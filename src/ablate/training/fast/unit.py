@@ -32,6 +32,8 @@ class FusedUnit(Unit):
         bias = None
         if self.conv is not None:
             x, bias = _convolve_without_bias(self.conv, x), self.conv.bias
+        if all(each is None for each in (self.norm, self.activation, self.pool, bias)):
+            return x
         if self.compiled is None:
             self._compile(tuple(x.shape[1:]))
         slopes = None
@@ -93,7 +95,7 @@ class _NormaliseAndActivate(torch.autograd.Function):
     ) -> Tensor:
         x = channels_last(x)
         zeros = np.zeros(x.shape[1], np.float32)
-        added = zeros if bias is None else bias.detach().numpy()
+        added = zeros if bias is None else bias.numpy()
         # Everything before the activation folds into x · scale + shift.
         mean, inverse_std, scale, shift = zeros, zeros + 1, zeros + 1, added
         if norm is not None:
@@ -103,8 +105,8 @@ class _NormaliseAndActivate(torch.autograd.Function):
             else:
                 mean, var = norm.running_mean.numpy() - added, norm.running_var.numpy()
             inverse_std = 1 / np.sqrt(var + norm.eps)
-            scale = norm.weight.detach().numpy() * inverse_std
-            shift = norm.bias.detach().numpy() - mean * scale
+            scale = norm.weight.numpy() * inverse_std
+            shift = norm.bias.numpy() - mean * scale
         kept, ctx.pool = x, pool
         if pool is not None:
             kept, ctx.winners = pick(x, pool, np.copysign(1, scale))
