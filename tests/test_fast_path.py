@@ -16,10 +16,10 @@ from torch import nn
 
 from ablate.models.blocks import Unit
 from ablate.models.norm import BatchNorm
-from ablate.models.pooling import MaxPool, StochasticPool
+from ablate.models.pooling import MaxPool
 from ablate.sweep.overrides import groups
 from ablate.training.fast import products, scalars, winograd
-from ablate.training.fast.pooling import FastMaxPool, FastStochasticPool
+from ablate.training.fast.pooling import FastMaxPool
 from ablate.training.fast.unit import FusedUnit
 
 OPTIONS = [
@@ -27,7 +27,7 @@ OPTIONS = [
     for group in ("activation", "pooling", "bias", "batchnorm", "color_transform")
     for option in groups()[group]
     if option != "native"
-]
+] + ["activation=gelu pooling=max3x3"]
 
 
 def observe(job, fast_path):
@@ -49,7 +49,7 @@ def observe(job, fast_path):
 @pytest.mark.parametrize("option", OPTIONS)
 def test_fused_layers_equal_plain_ones(option):
     # Noise breaks the ties between equal pixels, which rounding could settle either way.
-    job = tiny_job(option, "precision=fp32", "augmentation=noise")
+    job = tiny_job(*option.split(), "precision=fp32", "augmentation=noise")
     torch.testing.assert_close(observe(job, True), observe(job, False), atol=3e-5, rtol=2e-3)
 
 
@@ -89,7 +89,7 @@ def test_pooling_comes_first_only_under_a_rising_activation(name, first):
     assert run.classifier.network[0].pools_first == first
 
 
-@pytest.mark.parametrize("option", ["activation=elu", "activation=prelu", "pooling=max3x3"])
+@pytest.mark.parametrize("option", ["activation=gelu", "activation=prelu", "pooling=max3x3"])
 def test_threads_give_what_one_thread_does(option, monkeypatch):
     job = tiny_job(option, "precision=fp32", "augmentation=noise")
     alone = observe(job, True)
@@ -111,14 +111,12 @@ def test_variance_survives_a_large_mean():
     stride=st.integers(2, 4),
     overlap=st.integers(0, 1),
     dtype=st.sampled_from([torch.float32, torch.bfloat16]),
-    kinds=st.sampled_from([(FastMaxPool, MaxPool), (FastStochasticPool, StochasticPool)]),
 )
-def test_pooling_equals_torch_even_on_ties(shape, stride, overlap, dtype, kinds):
+def test_max_pooling_equals_torch_even_on_ties(shape, stride, overlap, dtype):
     torch.manual_seed(0)
     x = torch.randint(-3, 3, shape).to(dtype).requires_grad_()
     results = []
-    for kind in kinds:
-        torch.manual_seed(1)
+    for kind in (FastMaxPool, MaxPool):
         y = kind(stride + overlap, stride)(x)
         weights = (torch.arange(y.numel()) % 7).view(y.shape).to(dtype)
         results.append((y, torch.autograd.grad(y, x, weights)))

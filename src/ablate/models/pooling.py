@@ -1,6 +1,5 @@
 """Pooling layers. All use SAME padding: a map of size n becomes ceil(n / stride)."""
 
-import itertools
 import math
 
 import torch
@@ -58,19 +57,14 @@ class StochasticPool(WindowPool):
         x = torch.relu(x)
         if not self.training:
             return self.sums(x * x) / (self.sums(x) + 1e-12)
-        # The window's values are laid end to end, and the lot marks a point along them.
-        size, stride = self.window, self.stride
-        windows = self.padded(x).unfold(2, size, stride).unfold(3, size, stride)
-        values = windows.permute(4, 5, 0, 2, 3, 1).flatten(0, 1)
-        *ends, total = itertools.accumulate(values.detach().float())
-        mark = self.lots(x).movedim(1, 3) * total
-        places = (torch.stack(ends) <= mark).sum(0, keepdim=True)
-        return values.gather(0, places)[0].movedim(3, 1)
-
-    def lots(self, x: Tensor) -> Tensor:
-        """A uniform draw for each window."""
-        shape = len(x), *map(self.output_size, x.shape[2:]), x.shape[1]
-        return torch.rand(shape, device=x.device).movedim(3, 1)
+        # Of clocks that ring after Exp(rate=x), the first is x's with probability x / Σx.
+        x = self.padded(x)
+        waits = torch.rand_like(x, dtype=torch.float32).clamp_(min=1e-30).log_().neg_()
+        _, picks = functional.max_pool2d(
+            x.detach() / waits, self.window, self.stride, return_indices=True
+        )
+        rows = x.movedim(1, -1).flatten(1, 2).gather(1, picks.movedim(1, -1).flatten(1, 2))
+        return rows.unflatten(1, picks.shape[2:]).movedim(-1, 1)
 
 
 class GlobalAveragePool(nn.Module):

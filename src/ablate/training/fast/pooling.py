@@ -1,7 +1,6 @@
-"""Poolings that pick one value of each window, and remember it in one byte instead of eight."""
+"""Max pooling that remembers each winner in one byte instead of eight."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,57 +9,48 @@ from numpy import float32 as f32
 from numpy import ndarray
 from torch import Tensor
 
-from ablate.models.pooling import MaxPool, StochasticPool, WindowPool
+from ablate.models.pooling import MaxPool
 from ablate.training.fast.arrays import channels_last, empty_map, pixels
 from ablate.training.fast.loops import cached
 from ablate.training.fast.scalars import load, store, where
 from ablate.training.fast.threads import in_parts
 
-LARGEST_WINDOW = 15
-NO_WINNER = 255
-"""A winner's place in its window must fit a byte, and leave this over."""
-
 
 class FastMaxPool(MaxPool):
     def forward(self, x: Tensor) -> Tensor:
-        return _Pool.apply(x, self, functools.partial(pick, signs=np.ones(x.shape[1], f32)))
+        return _MaxPool.apply(x, self)
 
 
-class FastStochasticPool(StochasticPool):
-    def forward(self, x: Tensor) -> Tensor:
-        return _Pool.apply(x, self, _draw) if self.training else super().forward(x)
-
-
-class _Pool(torch.autograd.Function):
+class _MaxPool(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, pool: WindowPool, choose: Callable) -> Tensor:
-        y, ctx.winners = choose(channels_last(x), pool)
+    def forward(ctx: Any, x: Tensor, pool: MaxPool) -> Tensor:
+        y, ctx.winners = pick(channels_last(x), pool, np.ones(x.shape[1], f32))
         ctx.pool, ctx.shape = pool, x.shape
         return y
 
     @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
-        return route(channels_last(dy), ctx.winners, ctx.pool, ctx.shape), None, None
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        return route(channels_last(dy), ctx.winners, ctx.pool, ctx.shape), None
 
 
 def pick(x: Tensor, pool: MaxPool, signs: ndarray) -> tuple[Tensor, ndarray]:
     """Each window's largest value or, in a channel whose sign is -1, its smallest."""
-    return _choose(functools.partial(_pick, pool.window, pool.stride, signs), x, pool)
-
-
-def _draw(x: Tensor, pool: StochasticPool) -> tuple[Tensor, ndarray]:
-    loop = functools.partial(_pick_by_lot, pool.window, pool.stride)
-    return _choose(loop, x, pool, pixels(pool.lots(x)))
-
-
-def _choose(loop: Callable, x: Tensor, pool: WindowPool, *more: ndarray) -> tuple[Tensor, ndarray]:
     y = empty_map((*x.shape[:2], *map(pool.output_size, x.shape[2:])), x.dtype)
     winners = np.empty(pixels(y).shape, np.uint8)
-    in_parts(len(x), loop, pixels(x), pixels(y), winners, *more)
+    loop = functools.partial(_pick, pool.window, pool.stride, signs)
+    in_parts(len(x), loop, pixels(x), pixels(y), winners)
     return y, winners
 
 
-def route(dy: Tensor, winners: ndarray, pool: WindowPool, shape: tuple[int, ...]) -> Tensor:
+def take(x: Tensor, winners: ndarray, pool: MaxPool) -> Tensor:
+    """The values at the places that won in another map."""
+    y = empty_map((*x.shape[:2], *winners.shape[1:3]), x.dtype)
+    loop = functools.partial(_take, pool.window, pool.stride)
+    in_parts(len(x), loop, pixels(x), pixels(y), winners)
+    return y
+
+
+def route(dy: Tensor, winners: ndarray, pool: MaxPool, shape: tuple[int, ...]) -> Tensor:
     dx = empty_map(shape, dy.dtype)
     loop = functools.partial(_route, pool.window, pool.stride)
     in_parts(len(dx), loop, pixels(dx), pixels(dy), winners)
@@ -96,36 +86,23 @@ def _pick(
 
 
 @cached
-def _pick_by_lot(
-    window: int, stride: int, x: ndarray, y: ndarray, winners: ndarray, lots: ndarray
-) -> None:
+def _take(window: int, stride: int, x: ndarray, y: ndarray, winners: ndarray) -> None:
     batch, height, width, channels = x.shape
-    totals, sums, values, places = np.empty((4, channels), f32)
+    values = np.empty(channels, f32)
     for n in range(batch):
         for top in range(y.shape[1]):
             for left in range(y.shape[2]):
-                lot = lots[n, top, left]
-                for c in range(channels):
-                    totals[c], sums[c], values[c], places[c] = 0, 0, 0, 0
-                for is_summed in (False, True):
-                    for down in range(min(window, height - top * stride)):
-                        for across in range(min(window, width - left * stride)):
-                            pixel = x[n, top * stride + down, left * stride + across]
-                            place = f32(down * window + across - NO_WINNER)
-                            for c in range(channels):
-                                size = where(load(pixel[c]) < 0, f32(0), load(pixel[c]))
-                                if is_summed:
-                                    mark, before = lot[c] * totals[c], sums[c]
-                                    sums[c] += size
-                                    wins = f32((before <= mark) & (mark < sums[c]))
-                                    values[c] += size * wins
-                                    places[c] += place * wins
-                                else:
-                                    totals[c] += size
                 chosen, winner = y[n, top, left], winners[n, top, left]
                 for c in range(channels):
+                    values[c] = 0
+                for down in range(min(window, height - top * stride)):
+                    for across in range(min(window, width - left * stride)):
+                        pixel = x[n, top * stride + down, left * stride + across]
+                        place = np.uint8(down * window + across)
+                        for c in range(channels):
+                            values[c] += where(winner[c] == place, load(pixel[c]), f32(0))
+                for c in range(channels):
                     store(chosen, c, values[c])
-                    winner[c] = np.int32(places[c] + NO_WINNER)
 
 
 @cached

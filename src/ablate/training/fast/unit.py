@@ -15,7 +15,7 @@ from ablate.models.norm import BatchNorm
 from ablate.training.fast import loops, winograd
 from ablate.training.fast.arrays import channels_last, rows
 from ablate.training.fast.formulas import compile_activation
-from ablate.training.fast.pooling import FastMaxPool, pick, route
+from ablate.training.fast.pooling import FastMaxPool, pick, route, take
 from ablate.training.fast.threads import in_parts
 
 
@@ -40,13 +40,15 @@ class FusedUnit(Unit):
         if self.activation is not None and self.activation_is_fused:
             slopes = next(self.activation.parameters(), None)
         gamma, beta = (self.norm.weight, self.norm.bias) if self.norm else (None, None)
-        early_pool = self.pool if self.pools_first else None
+        # Even where pooling comes last, only its winners need the derivative.
+        spares_work = self.activation_is_fused and slopes is None and torch.is_grad_enabled()
+        fused_pool = self.pool if self.pools_first or spares_work else None
         y = _NormaliseAndActivate.apply(
-            x, bias, gamma, beta, slopes, self.norm, self.compiled, early_pool
+            x, bias, gamma, beta, slopes, self.norm, self.compiled, fused_pool, self.pools_first
         )
         if self.activation is not None and not self.activation_is_fused:
             y = self.activation(y)
-        return y if self.pool is None or self.pools_first else self.pool(y)
+        return y if self.pool is None or fused_pool else self.pool(y)
 
     def _compile(self, shape: tuple[int, ...]) -> None:
         if self.activation is not None:
@@ -92,6 +94,7 @@ class _NormaliseAndActivate(torch.autograd.Function):
         norm: BatchNorm | None,
         compiled: ModuleType,
         pool: FastMaxPool | None,
+        pools_first: bool,
     ) -> Tensor:
         x = channels_last(x)
         zeros = np.zeros(x.shape[1], np.float32)
@@ -108,7 +111,7 @@ class _NormaliseAndActivate(torch.autograd.Function):
             scale = norm.weight.numpy() * inverse_std
             shift = norm.bias.numpy() - mean * scale
         kept, ctx.pool = x, pool
-        if pool is not None:
+        if pool is not None and pools_first:
             kept, ctx.winners = pick(x, pool, np.copysign(1, scale))
         slope_rows = np.zeros((1, kept.shape[1] * kept.shape[3]), np.float32)
         if slopes is not None:
@@ -116,6 +119,9 @@ class _NormaliseAndActivate(torch.autograd.Function):
         y = torch.empty_like(kept)
         activate = functools.partial(compiled.activate, scale, shift, slope_rows)
         in_parts(len(x), activate, rows(kept), rows(y))
+        if pool is not None and not pools_first:
+            y, ctx.winners = pick(y, pool, zeros + 1)
+            kept = take(x, ctx.winners, pool)
         ctx.save_for_backward(x, kept)
         ctx.constants = (compiled, scale, shift, slope_rows, mean, inverse_std)
         ctx.normalised, ctx.batch_statistics = norm is not None, norm is not None and norm.training
@@ -153,7 +159,7 @@ class _NormaliseAndActivate(torch.autograd.Function):
         return (
             dx,
             *(torch.from_numpy(g) if wanted else None for g, wanted in gradients),
-            *[None] * 3,
+            *[None] * 4,
         )
 
 

@@ -35,9 +35,10 @@ def _evaluation(terms: int) -> ndarray:
 _interpolation = np.linalg.inv(_evaluation(6)).T.round(12)
 _scales = np.array([row[row.nonzero()][-1] for row in _interpolation])[:, None]
 A, BT, G = _evaluation(4), _interpolation / _scales, _evaluation(3) * _scales
-_by_bt, _by_a, _by_at, _by_g, _by_gt = map(tile_transform, (BT, A, A.T, G, G.T))
-FROM_WINDOWS, FROM_TILES, TO_TILES, FROM_KERNELS, TO_KERNELS = map(np.int64, range(5))
-SIDES = (6, 4, 4, 3, 3)
+_by_bt, _by_a, _by_at, _by_g = map(tile_transform, (BT, A, A.T, G))
+_turned_by_g, _turned_by_gt = map(tile_transform, (G[:, ::-1], G.T[::-1]))
+FROM_WINDOWS, FROM_TILES, TO_TILES, FROM_KERNELS, FROM_TURNED, TO_TURNED = map(np.int64, range(6))
+SIDES = (6, 4, 4, 3, 3, 3)
 """Of the squares of pixels that each of those transforms reads or writes."""
 
 
@@ -63,7 +64,7 @@ class _Convolution(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, kernel: Tensor) -> Tensor:
         ctx.save_for_backward(x, kernel)
         y = empty_map((len(x), len(kernel), *x.shape[2:]), x.dtype)
-        weights = _transformed(kernel.transpose(0, 1))
+        weights = _transformed(FROM_KERNELS, kernel.transpose(0, 1))
         in_parts(len(x), functools.partial(_forward, weights), pixels(x), pixels(y))
         return y
 
@@ -71,18 +72,18 @@ class _Convolution(torch.autograd.Function):
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
         """dx is dy's convolution with the turned kernel, and x · dx has that kernel's gradient."""
         x, kernel = ctx.saved_tensors
-        dx, turned = torch.empty_like(x), channels_last(kernel.flip(2, 3))
-        loop = functools.partial(_backward, _transformed(turned))
+        dx, dkernel = torch.empty_like(x), empty_map(kernel.shape, kernel.dtype)
+        loop = functools.partial(_backward, _transformed(FROM_TURNED, kernel))
         parts = in_parts(len(x), loop, pixels(channels_last(dy)), pixels(x), pixels(dx))
         for part in parts[1:]:
             parts[0] += part
-        _transform(TO_KERNELS, pixels(turned), 0, len(turned), parts[0])
-        return dx, turned.flip(2, 3)
+        _transform(TO_TURNED, pixels(dkernel), 0, len(dkernel), parts[0])
+        return dx, dkernel
 
 
-def _transformed(kernels: Tensor) -> ndarray:
+def _transformed(kind: np.int64, kernels: Tensor) -> ndarray:
     room = _room(*kernels.shape[:2])
-    _transform(FROM_KERNELS, pixels(channels_last(kernels)), 0, len(kernels), room)
+    _transform(kind, pixels(channels_last(kernels)), 0, len(kernels), room)
     return room
 
 
@@ -147,7 +148,7 @@ def _convolve_tiles(
 
 
 @cached
-def _transform(kind: int, x: ndarray, first: int, count: int, room: ndarray) -> None:
+def _transform(kind: np.int64, x: ndarray, first: int, count: int, room: ndarray) -> None:
     """Between `count` tiles of a map, from its `first` on, and the rows of a room."""
     _, height, width, channels = x.shape
     down, across = (height + 3) // 4, (width + 3) // 4
@@ -173,5 +174,7 @@ def _transform(kind: int, x: ndarray, first: int, count: int, room: ndarray) -> 
                 _by_at(in_room, to, in_map, at)
             elif kind == FROM_KERNELS:
                 _by_g(in_map, at, in_room, to)
+            elif kind == FROM_TURNED:
+                _turned_by_g(in_map, at, in_room, to)
             else:
-                _by_gt(in_room, to, in_map, at)
+                _turned_by_gt(in_room, to, in_map, at)
