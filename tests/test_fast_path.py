@@ -16,10 +16,10 @@ from torch import nn
 
 from ablate.models.blocks import Unit
 from ablate.models.norm import BatchNorm
-from ablate.models.pooling import MaxPool
+from ablate.models.pooling import MaxPool, StochasticPool
 from ablate.sweep.overrides import groups
 from ablate.training.fast import products, scalars, winograd
-from ablate.training.fast.pooling import FastMaxPool
+from ablate.training.fast.pooling import FastMaxPool, FastStochasticPool
 from ablate.training.fast.unit import FusedUnit
 
 OPTIONS = [
@@ -111,12 +111,14 @@ def test_variance_survives_a_large_mean():
     stride=st.integers(2, 4),
     overlap=st.integers(0, 1),
     dtype=st.sampled_from([torch.float32, torch.bfloat16]),
+    kinds=st.sampled_from([(FastMaxPool, MaxPool), (FastStochasticPool, StochasticPool)]),
 )
-def test_max_pooling_equals_torch_even_on_ties(shape, stride, overlap, dtype):
+def test_pooling_equals_torch_even_on_ties(shape, stride, overlap, dtype, kinds):
     torch.manual_seed(0)
     x = torch.randint(-3, 3, shape).to(dtype).requires_grad_()
     results = []
-    for kind in (FastMaxPool, MaxPool):
+    for kind in kinds:
+        torch.manual_seed(1)
         y = kind(stride + overlap, stride)(x)
         weights = (torch.arange(y.numel()) % 7).view(y.shape).to(dtype)
         results.append((y, torch.autograd.grad(y, x, weights)))

@@ -58,12 +58,16 @@ class StochasticPool(WindowPool):
         if not self.training:
             return self.sums(x * x) / (self.sums(x) + 1e-12)
         # Of clocks that ring after Exp(rate=x), the first is x's with probability x / Σx.
-        x = self.padded(x)
-        waits = torch.rand_like(x, dtype=torch.float32).clamp_(min=1e-30).log_().neg_()
+        padded = self.padded(x.detach())
+        waits = torch.rand_like(padded, dtype=torch.float32).clamp_(min=1e-30).log_().neg_()
+        return self.at_highest(x, padded / waits)
+
+    def at_highest(self, x: Tensor, padded_scores: Tensor) -> Tensor:
         _, picks = functional.max_pool2d(
-            x.detach() / waits, self.window, self.stride, return_indices=True
+            padded_scores, self.window, self.stride, return_indices=True
         )
-        rows = x.movedim(1, -1).flatten(1, 2).gather(1, picks.movedim(1, -1).flatten(1, 2))
+        values = self.padded(x).movedim(1, -1).flatten(1, 2)
+        rows = values.gather(1, picks.movedim(1, -1).flatten(1, 2))
         return rows.unflatten(1, picks.shape[2:]).movedim(-1, 1)
 
 

@@ -1,4 +1,4 @@
-"""Max pooling that remembers each winner in one byte instead of eight."""
+"""Max and stochastic pooling that remember each winner in one byte instead of eight."""
 
 import functools
 from typing import Any
@@ -9,7 +9,7 @@ from numpy import float32 as f32
 from numpy import ndarray
 from torch import Tensor
 
-from ablate.models.pooling import MaxPool
+from ablate.models.pooling import MaxPool, StochasticPool, WindowPool
 from ablate.training.fast.arrays import channels_last, empty_map, pixels
 from ablate.training.fast.loops import cached
 from ablate.training.fast.scalars import load, store, where
@@ -18,22 +18,28 @@ from ablate.training.fast.threads import in_parts
 
 class FastMaxPool(MaxPool):
     def forward(self, x: Tensor) -> Tensor:
-        return _MaxPool.apply(x, self)
+        return _Pool.apply(x, None, self)
 
 
-class _MaxPool(torch.autograd.Function):
+class FastStochasticPool(StochasticPool):
+    def at_highest(self, x: Tensor, padded_scores: Tensor) -> Tensor:
+        return _Pool.apply(x, padded_scores[:, :, : x.shape[2], : x.shape[3]], self)
+
+
+class _Pool(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, pool: MaxPool) -> Tensor:
-        y, ctx.winners = pick(channels_last(x), pool, np.ones(x.shape[1], f32))
+    def forward(ctx: Any, x: Tensor, scores: Tensor | None, pool: WindowPool) -> Tensor:
+        x, signs = channels_last(x), np.ones(x.shape[1], f32)
+        y, ctx.winners = pick(x if scores is None else channels_last(scores), pool, signs)
         ctx.pool, ctx.shape = pool, x.shape
-        return y
+        return y if scores is None else take(x, ctx.winners, pool)
 
     @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
-        return route(channels_last(dy), ctx.winners, ctx.pool, ctx.shape), None
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+        return route(channels_last(dy), ctx.winners, ctx.pool, ctx.shape), None, None
 
 
-def pick(x: Tensor, pool: MaxPool, signs: ndarray) -> tuple[Tensor, ndarray]:
+def pick(x: Tensor, pool: WindowPool, signs: ndarray) -> tuple[Tensor, ndarray]:
     """Each window's largest value or, in a channel whose sign is -1, its smallest."""
     y = empty_map((*x.shape[:2], *map(pool.output_size, x.shape[2:])), x.dtype)
     winners = np.empty(pixels(y).shape, np.uint8)
@@ -42,7 +48,7 @@ def pick(x: Tensor, pool: MaxPool, signs: ndarray) -> tuple[Tensor, ndarray]:
     return y, winners
 
 
-def take(x: Tensor, winners: ndarray, pool: MaxPool) -> Tensor:
+def take(x: Tensor, winners: ndarray, pool: WindowPool) -> Tensor:
     """The values at the places that won in another map."""
     y = empty_map((*x.shape[:2], *winners.shape[1:3]), x.dtype)
     loop = functools.partial(_take, pool.window, pool.stride)
@@ -50,7 +56,7 @@ def take(x: Tensor, winners: ndarray, pool: MaxPool) -> Tensor:
     return y
 
 
-def route(dy: Tensor, winners: ndarray, pool: MaxPool, shape: tuple[int, ...]) -> Tensor:
+def route(dy: Tensor, winners: ndarray, pool: WindowPool, shape: tuple[int, ...]) -> Tensor:
     dx = empty_map(shape, dy.dtype)
     loop = functools.partial(_route, pool.window, pool.stride)
     in_parts(len(dx), loop, pixels(dx), pixels(dy), winners)

@@ -6,10 +6,11 @@ from numba.core.registry import cpu_target
 from torch import nn
 
 from ablate.models.blocks import Unit
-from ablate.models.pooling import MaxPool
-from ablate.training.fast.pooling import FastMaxPool
+from ablate.models.pooling import MaxPool, StochasticPool
+from ablate.training.fast.pooling import FastMaxPool, FastStochasticPool
 from ablate.training.fast.unit import FusedUnit
 
+FAST_POOLS = {MaxPool: FastMaxPool, StochasticPool: FastStochasticPool}
 LARGEST_WINDOW = 16
 """A winner's place in its window must fit a byte."""
 
@@ -24,8 +25,8 @@ def use_fast_layers(network: nn.Module) -> None:
     for name, layer in network.named_children():
         if isinstance(layer, Unit):
             setattr(network, name, FusedUnit(layer))
-        elif isinstance(layer, MaxPool) and layer.window <= LARGEST_WINDOW:
-            setattr(network, name, FastMaxPool(layer.window, layer.stride))
+        elif isinstance(layer, MaxPool | StochasticPool) and layer.window <= LARGEST_WINDOW:
+            setattr(network, name, FAST_POOLS[type(layer)](layer.window, layer.stride))
         else:
             use_fast_layers(layer)
     if isinstance(network, nn.Sequential):
