@@ -18,6 +18,13 @@ from ablate.sweep.messages import Ending, Task, Update
 
 # A fork server imports torch and Lightning once. Workers then start at once and share its pages.
 CONTEXT = multiprocessing.get_context("forkserver")
+# These are read only when a program or a library starts.
+WORKER_ENVIRONMENT = {
+    # Huge pages for the heap, as a step's maps span thousands of small ones.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+    # Torch's idle threads would spin for milliseconds, on the cores that the fused loops need.
+    "GOMP_SPINCOUNT": "10000",
+}
 
 
 def start_fork_server() -> None:
@@ -40,9 +47,7 @@ def start_fork_server() -> None:
 
 
 def _ensure_running() -> None:
-    # Huge pages for the heap, as a step's maps span thousands of small ones. glibc reads this
-    # only when a program starts.
-    with mock.patch.dict(os.environ, {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"} | os.environ):
+    with mock.patch.dict(os.environ, WORKER_ENVIRONMENT | os.environ):
         forkserver.ensure_running()
 
 
