@@ -18,6 +18,7 @@ from ablate.models.blocks import Unit
 from ablate.models.norm import BatchNorm
 from ablate.models.pooling import MaxPool, StochasticPool
 from ablate.sweep.overrides import groups
+from ablate.sweep.pool import worker_environment
 from ablate.training.fast import products, scalars, winograd
 from ablate.training.fast.pooling import FastMaxPool, FastStochasticPool
 from ablate.training.fast.unit import FusedUnit
@@ -96,6 +97,15 @@ def test_threads_give_what_one_thread_does(option, monkeypatch):
     monkeypatch.setattr("ablate.training.fast.threads.VALUES_PER_THREAD", 10)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
     torch.testing.assert_close(observe(job, True), alone, atol=3e-5, rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("chosen", "spins"),
+    [({}, "10000"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "PASSIVE"}, None)],
+)
+def test_idle_threads_give_way_unless_the_user_has_chosen(chosen, spins):
+    with mock.patch.dict("os.environ", chosen, clear=True):
+        assert worker_environment().get("GOMP_SPINCOUNT") == spins
 
 
 def test_variance_survives_a_large_mean():

@@ -18,13 +18,6 @@ from ablate.sweep.messages import Ending, Task, Update
 
 # A fork server imports torch and Lightning once. Workers then start at once and share its pages.
 CONTEXT = multiprocessing.get_context("forkserver")
-# These are read only when a program or a library starts.
-WORKER_ENVIRONMENT = {
-    # Huge pages for the heap, as a step's maps span thousands of small ones.
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
-    # Torch's idle threads would spin for milliseconds, on the cores that the fused loops need.
-    "GOMP_SPINCOUNT": "10000",
-}
 
 
 def start_fork_server() -> None:
@@ -46,8 +39,18 @@ def start_fork_server() -> None:
             signal.signal(sign, handler)
 
 
+def worker_environment() -> dict[str, str]:
+    """Settings that are read only when a program starts. The user's own come first."""
+    # Huge pages for the heap, as a step's maps span thousands of small ones.
+    defaults = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+    if "OMP_WAIT_POLICY" not in os.environ:
+        # Torch's idle threads would spin for milliseconds, on the cores that the fused loops need.
+        defaults["GOMP_SPINCOUNT"] = "10000"
+    return defaults | dict(os.environ)
+
+
 def _ensure_running() -> None:
-    with mock.patch.dict(os.environ, WORKER_ENVIRONMENT | os.environ):
+    with mock.patch.dict(os.environ, worker_environment()):
         forkserver.ensure_running()
 
 
