@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy import float32 as f32
 from numpy import ndarray
+from numpy.lib.stride_tricks import as_strided
 from torch import Tensor, nn
 
 from ablate.training.fast.arrays import channels_last, empty_map, pixels
@@ -122,12 +123,14 @@ def _backward(weights: ndarray, dy: ndarray, x: ndarray, dx: ndarray) -> ndarray
     before, after, tiles = x.shape[3], dy.shape[3], _tiles(x.shape)
     step = min(tiles, TILES_AT_ONCE)
     gradients, inputs, dweights = _room(step, after), _room(step, before), _room(after, before)
+    matrix, down, across = gradients.strides
     for first in range(0, tiles, step):
         count = min(step, tiles - first)
         _convolve_tiles(dy, first, count, gradients, weights, inputs, dx)
         inputs[0, -1] = 0  # it took what fell outside dx
         _transform(FROM_TILES, x, first, count, inputs)
-        transposed = gradients[:, :count, :after].transpose(0, 2, 1)
+        # `transpose` would take Numba seconds to compile.
+        transposed = as_strided(gradients, (36, after, count), (matrix, across, down))
         multiply(transposed, inputs[:, :count, :before], dweights, np.bool_(True))
     return dweights
 
