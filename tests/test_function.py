@@ -91,6 +91,31 @@ def test_an_edit_to_code_or_data_is_noticed_and_can_be_undone(sweep):
     assert after(4, 5)[:2] == (20, False) and after(2, 3)[:2] == (6, True)
 
 
+def test_an_import_is_noticed_after_others_were_dropped(sweep):
+    source = """
+    def train():
+        for name in [each for each in sys.modules if each.startswith("pydantic")]:
+            del sys.modules[name]
+        import helper
+        return helper.VALUE
+    """
+    Path("helper.py").write_text("VALUE = 1")
+    assert sweep(source).runs.value[0] == 1
+    Path("helper.py").write_text("VALUE = 2")
+    assert sweep(source).runs.value[0] == 2
+
+
+def test_a_run_ends_without_waiting_for_what_it_forked(sweep):
+    source = """
+    def train():
+        if not (child := os.fork()):
+            time.sleep(600)
+        return child
+    """
+    child = int(sweep(source, "timeout=60").runs.value[0])
+    wait_until(lambda: not is_alive(child), seconds=5)
+
+
 @pytest.mark.slow
 def test_a_file_that_only_a_spawned_process_reads_is_noticed(sweep):
     source = """

@@ -16,7 +16,6 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
-from ablate.app.launch import announce_best, is_optuna, prepare_sweeper, run_one
 from ablate.app.mistakes import explained
 from ablate.app.outside import read_call, sweep_function
 from ablate.app.yaml_files import reading_yaml
@@ -80,6 +79,9 @@ def _compose(hydra: Hydra, name: str, overrides: list[str]) -> DictConfig:
 
 def _sweep(hydra: Hydra, overrides: list[str], arguments: list[str]) -> tuple[Path, bool]:
     """As `Hydra.multirun`, which has no place for a refusal before the sweeper is built."""
+    # Here, since a function's sweep needs nothing of the image task.
+    from ablate.app.launch import announce_best, is_optuna, prepare_sweeper, run_one
+
     config = _compose(hydra, "config", overrides)
     is_ours = config.hydra.sweeper._target_.endswith(".AblationSweeper")
     for key in sweeper_settings(config.hydra.sweeper) if is_ours else []:

@@ -31,7 +31,9 @@ def main() -> None:
     for stop in (signal.SIGTERM, signal.SIGINT):  # a shell may have left the second ignored
         signal.signal(stop, signal.default_int_handler)
     gc.set_threshold(100_000)  # imports make many objects, and hardly any garbage
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # or Python would go through all objects several times as it ends
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:

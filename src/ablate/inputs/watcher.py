@@ -7,6 +7,7 @@ it has read. The pool therefore gives other code another process.
 import dis
 import functools
 import importlib.metadata
+import itertools
 import json
 import os
 import re
@@ -17,7 +18,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from ablate.inputs import record
@@ -29,6 +30,8 @@ STACK = frozenset(
     "torch torchvision torchmetrics numpy numba wandb pytorch_lightning lightning "  # noqa: SIM905
     "lightning_fabric lightning_utilities".split()
 )
+MARK = "ablate.watching"
+"""In `sys.modules`, it stands before all that was loaded under a watcher's eyes."""
 PLUGINS = "hydra_plugins.ablate_plugins"
 # What these read decides no result: the language of messages, and a tracker's own database.
 BOOKKEEPING = ("gettext", "mlflow.store.tracking", "mlflow.store.db")
@@ -74,7 +77,9 @@ class Watcher:
         self.noted_modules: set[tuple[str, str]] = set()
         self.generated: set[str] = set()
         """Source files that ablate or the stack have written for themselves, such as kernels."""
-        self.libraries = set(_loaded_packages(len(sys.modules)))
+        self.loaded_before = _loaded_packages(len(sys.modules))
+        sys.modules[MARK] = ModuleType(MARK)
+        self.libraries = set(self.loaded_before)
         """Packages that are here for ablate's sake, and are not the user's."""
         self.imported: set[str] = set()
         """Packages that the user's code names, whoever loaded them first."""
@@ -111,8 +116,9 @@ class Watcher:
         for line in news.splitlines():
             self._note(*json.loads(line))
         named = self.imported - STACK - sys.stdlib_module_names - {"ablate"}
-        for name, module in list(sys.modules.items()):
+        for name in new_modules() if named.isdisjoint(self.loaded_before) else list(sys.modules):
             if (top := _top(name)) in named or top not in self.libraries:
+                module = sys.modules.get(name)
                 self._note_module(name, getattr(module, "__dict__", {}).get("__file__"))
         for key, state in self.seen.states.items():
             kind, _, name = key.partition(":")
@@ -299,6 +305,14 @@ class Watcher:
 
         os.environ.__class__ = WatchedEnvironment
         _ignore_own_bytecode()
+
+
+def new_modules() -> list[str]:
+    """Those loaded since this process began to watch."""
+    # From the end, since even reading an inherited name makes a forked process copy its page.
+    # All of it happens within `list`, so no other thread can import meanwhile.
+    latest_first = itertools.chain.from_iterable(map(reversed, [sys.modules]))
+    return list(itertools.takewhile(MARK.__ne__, latest_first))[::-1]
 
 
 def prepare_to_watch() -> None:

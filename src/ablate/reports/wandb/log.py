@@ -29,6 +29,8 @@ from ablate.store.sweep import FIRST_TASK, Manifest
 PUBLIC_SERVER = "https://api.wandb.ai"
 """The store's name for W&B's own service, under whichever address W&B reaches it."""
 WANDB_KEYS = {"wandb": "mode", "wandb.project": "project", "wandb.entity": "entity"}
+# The threads that OpenBLAS starts on import would spin on the cores that the sweep needs.
+FOR_WANDB = {"WANDB_ERROR_REPORTING": "false", "OPENBLAS_NUM_THREADS": "1"}
 LOGGED_OUT = 3
 LOGIN_CHECK = f"""
 import os, wandb
@@ -82,13 +84,13 @@ def _own_setting(name: str) -> str | None:
 def _start_login_check() -> subprocess.Popen[bytes]:
     """Only W&B knows all the places where it keeps a login."""
     # Unless it is silent, W&B asks its server for the user's name.
-    quiet = {"WANDB_MODE": "online", "WANDB_SILENT": "true", "WANDB_ERROR_REPORTING": "false"}
+    quiet = {"WANDB_MODE": "online", "WANDB_SILENT": "true"}
     return subprocess.Popen(
         [sys.executable, "-P", "-c", LOGIN_CHECK],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        env={**os.environ, **quiet},
+        env={**os.environ, **quiet, **FOR_WANDB},
     )
 
 
@@ -142,7 +144,6 @@ class WandbLog:
         self.process: subprocess.Popen[bytes] | None = None
         self.names: dict[StoredRun, str] = {}
         self.manifest: Manifest | None = None
-        self.already_logged: Manifest | None = None
         self.last_study: tuple[str, Store] | None = None
         self.sent_anything = self.failed = False
 
@@ -183,17 +184,15 @@ class WandbLog:
 
     def expect(self, manifest: Manifest) -> None:
         """If it is only for this summary, the writer imports W&B while the report is drawn."""
-        if self.destination.mode != "disabled" and not presentation_of(manifest.task).logs_runs:
-            logged = Store.at(manifest.store).recall(SWEEP_JOURNAL)
-            if sweep_entry(manifest, self.destination) in logged:
-                self.already_logged = manifest
-            else:
-                self._start()
+        if presentation_of(manifest.task).logs_runs:
+            return
+        # One that is logged anywhere is likely a repeat, which need not wait for the login check.
+        name, logged = wandb_sweep_id(manifest), Store.at(manifest.store).recall(SWEEP_JOURNAL)
+        if not any(each.endswith(name) for each in logged) and self.destination.mode != "disabled":
+            self._start()
 
     def sweep(self, manifest: Manifest) -> None:
         """Also sends those of the sweep's runs that have not been logged here."""
-        if manifest is self.already_logged:
-            return
         store = Store.at(manifest.store)
         has_runs = presentation_of(manifest.task).logs_runs and self.destination.mode != "disabled"
         for variant in manifest.variants if has_runs else []:
@@ -232,7 +231,7 @@ class WandbLog:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "ablate.reports.wandb.writer", *arguments],
                 stdin=subprocess.PIPE,
-                env={**os.environ, "WANDB_ERROR_REPORTING": "false"},
+                env={**os.environ, **FOR_WANDB},
                 start_new_session=True,
             )
         return self.process

@@ -6,6 +6,7 @@ import faulthandler
 import gc
 import io
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -13,13 +14,13 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import NoReturn
 
 # It reads process groups until its worker is gone, however that came about, and kills the last.
 GUARD = 'while read -r line; do last=$line; done; [ -z "$last" ] || kill -9 "-$last"'
-LONGEST_PAUSE = 0.1
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.0001, 0.1
 ANY_FILE = io.IOBase.__mro__[1]
 """Unlike `IOBase`, it is no abstract class, for which each check is slow."""
 
@@ -37,11 +38,14 @@ class Processes:
         self.status: int | None = None
         """Of the latest process, as `subprocess` gives it. None if its time ran out."""
 
-    def run(self, work: Callable[[], None], log: Path, timeout: float | None) -> Iterator[None]:
-        """Yields now and then while the process lives."""
+    def run(
+        self, work: Callable[[], None], log: Path, timeout: float | None
+    ) -> Generator[None, None, None]:
+        """Yields once the process has started, and now and then while it lives."""
         guard, started = self.guard.stdin, time.monotonic()
         assert guard
         gc.freeze()  # or the child would visit, and so copy, all that it inherits
+        lifeline, childs_end = os.pipe()
         # The only other thread waits for the command to end, and holds no lock.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             child = os.fork()
@@ -50,15 +54,21 @@ class Processes:
             guard.write(b"%d\n" % os.getpid())
             guard.close()
             _live(work, log)
-        self.status = None
+        os.close(childs_end)
+        self.status, ended, pause = None, (0, 0), SHORTEST_PAUSE
         try:
+            yield
             while not (ended := os.waitpid(child, os.WNOHANG))[0]:
                 if (elapsed := time.monotonic() - started) > (timeout or elapsed):
                     break
-                time.sleep(min(0.001 + elapsed / 20, LONGEST_PAUSE))
+                # The pipe closes just before the process is gone, unless its code closes it sooner.
+                if select.select([lifeline], [], [], LONGEST_PAUSE)[0]:
+                    time.sleep(pause)
+                    pause = min(2 * pause, LONGEST_PAUSE)
                 if elapsed > LONGEST_PAUSE:
                     yield
         finally:  # also when the caller leaves its loop, as for a hopeless trial
+            os.close(lifeline)
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(child, signal.SIGKILL)
             guard.write(b"\n")

@@ -4,7 +4,6 @@ import contextlib
 import datetime
 import functools
 import importlib.metadata
-import itertools
 import json
 import math
 import os
@@ -16,7 +15,7 @@ import socket
 import sys
 import traceback
 import uuid
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NoReturn
@@ -27,7 +26,7 @@ from ablate import machine
 from ablate.errors import UserError
 from ablate.execution.job import Context, Request, RunFailed, Runtime, Update
 from ablate.inputs.record import Inputs, portable
-from ablate.inputs.watcher import STACK, Watcher, prepare_to_watch
+from ablate.inputs.watcher import STACK, Watcher, new_modules, prepare_to_watch
 from ablate.spec.settings import Placement
 from ablate.store.run import StoredRun
 from ablate.tasks.outside import events
@@ -76,12 +75,13 @@ class OutsideRuntime(Runtime):
         spec = {**job.spec, "seed": job.seed, "own_code": job.revision}
         choices = {**job.choices, "seed": job.seed}
         config = {"task": job.task, "variant": job.variant, "choices": choices, "spec": spec}
-        stored.begin(config, provenance := self._provenance())
-        told, scores = self._attempt(job, stored, context, self.clashes >= CLASHES_UNTIL_TURNS)
+        begin = functools.partial(stored.begin, config, provenance := self._provenance())
+        attempt = functools.partial(self._attempt, job, stored, context, begin)
+        told, scores = attempt(alone=self.clashes >= CLASHES_UNTIL_TURNS)
         if "clash" in told:
             self.clashes += 1
             context.tell(Update("warning", CLASH.format(portable(Path(told["clash"][0]["path"])))))
-            told, scores = self._attempt(job, stored, context, alone=True)
+            told, scores = attempt(alone=True)
         last = {kind: each[-1] for kind, each in told.items()}
         if "refused" in last:
             raise UserError(last["refused"]["message"])
@@ -96,7 +96,12 @@ class OutsideRuntime(Runtime):
         yield
 
     def _attempt(
-        self, job: OutsideJob, stored: StoredRun, context: Context, alone: bool
+        self,
+        job: OutsideJob,
+        stored: StoredRun,
+        context: Context,
+        begin: Callable[[], None],
+        alone: bool,
     ) -> tuple[dict[str, list[Any]], Scores]:
         """With the run's events by their kind."""
         _clear_output(stored)
@@ -116,8 +121,11 @@ class OutsideRuntime(Runtime):
 
         prepare_to_watch()
         work = functools.partial(self._run, job, stored)
-        with turn(stored.folder.parent, alone):
-            for _ in self.processes.run(work, stored.folder / LOG_FILE, job.timeout):
+        life = self.processes.run(work, stored.folder / LOG_FILE, job.timeout)
+        with turn(stored.folder.parent, alone), contextlib.closing(life):
+            next(life)
+            begin()  # it waits for the disk, so the run goes on meanwhile
+            for _ in life:
                 take_news()
         take_news()
         for path in scratch:
@@ -130,7 +138,7 @@ class OutsideRuntime(Runtime):
         os.environ[events.VARIABLE] = json.dumps(run)
         os.environ["ABLATE_FILES_USED"] = str(used := stored.folder / FILES_USED)
         _free_ddp_port()
-        sys.path[:], loaded = job.search_path, len(sys.modules)
+        sys.path[:] = job.search_path
         paths = SharedPaths(stored.folder, self.never_made, _stop_at_clash)
         events.on_progress.append(paths.release)
         watcher = Watcher(stored.folder.parent, self.environment, self.contents, paths.approach)
@@ -148,8 +156,6 @@ class OutsideRuntime(Runtime):
             return events.tell("raised", message=f"{type(error).__name__}: {first_line}")
         seconds = events.seconds_on_clock()
         paths.release()
-        # From the end, since even reading an inherited name makes the process copy its page.
-        new = list(itertools.islice(reversed(sys.modules), max(len(sys.modules) - loaded, 0)))[::-1]
         frameworks = sorted(name for name in STACK - {"numpy"} if name in sys.modules)
         watcher.add(map(json.loads, used.read_bytes().split(b"\n")[:-1]))
         events.tell(
@@ -157,7 +163,7 @@ class OutsideRuntime(Runtime):
             seconds=seconds,
             inputs=asdict(watcher.inputs()),
             missing=paths.still_missing(),
-            libraries=[name for name in new if name.partition(".")[0] in SHARED_LIBRARIES],
+            libraries=[each for each in new_modules() if each.split(".")[0] in SHARED_LIBRARIES],
             versions={n: str(getattr(sys.modules[n], "__version__", "")) for n in frameworks},
         )
 
