@@ -156,3 +156,12 @@ def test_a_sweep_trains_what_the_file_says(ablate):
     assert list(from_file) == list(ablate.tiny("label_smoothing=0.1").runs.run_id)
     path.write_text("# @package _global_\nhydra: {sweeper: {params: {metric: top5}}}\n")
     assert "no effect" in ablate.tiny("experiment=x", "--config-dir=mine", status=2).err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("group", ["stopping", "augmentation", "trainer"])
+def test_a_reference_to_a_number_is_refused_where_keys_belong(ablate, group):
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/x.yaml").write_text(f"# @package _global_\n{group}: ${{seed}}\n")
+    ran = ablate.tiny("experiment=x", "--config-dir=mine", "epochs=1", status=2)
+    assert f"{group} refers to 0" in ran.err

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.types import QuotedString, Transformer
+from omegaconf import DictConfig, OmegaConf
 
 from ablate.design.overrides import key_of, parse, quoted, swept_values
 from ablate.errors import UserError
@@ -30,6 +31,16 @@ TORCHVISION_NAME = re.compile(
     r"alexnet|googlenet|maxvit_t|(convnext|efficientnet|inception|mobilenet|regnet|swin|vit)_\w+"
     r"|(densenet|mnasnet|resnet|resnext|shufflenet_v|squeezenet|vgg|wide_resnet)\d\w*"
 )
+GROUPS_OF_KEYS = (
+    "augmentation",
+    "dataset",
+    "mix",
+    "probe",
+    "pruning",
+    "stopping",
+    "trainer",
+    "tta",
+)
 TEXT_KEYS = ("store", "data_dir", "reference", "hydra.sweep.dir", "wandb.project", "wandb.entity")
 # For SLURM and the shell, commas, brackets and ampersands are part of the text.
 SBATCH_TEXT_KEY = re.compile(
@@ -51,6 +62,18 @@ def canonical(overrides: Sequence[str]) -> list[str]:
                 f"To sweep it, list its values once: {key}=a,b,c"
             )
     return [_canonical(override) for override in overrides]
+
+
+def check_references(config: DictConfig) -> None:
+    """`stopping: ${number}` in a user's file gives a plain value where a group's keys belong."""
+    for group in GROUPS_OF_KEYS:
+        if group in config and OmegaConf.is_interpolation(config, group):
+            value = OmegaConf.select(config, group, throw_on_resolution_failure=False)
+            if value is not None and not isinstance(value, Mapping):
+                raise UserError(
+                    f"{group} refers to {label(value)}, but it takes a mapping of keys. Choose an "
+                    f"option with {group}=NAME, or put the reference under one of its keys."
+                )
 
 
 def preset_overrides(params: Mapping[str, Any]) -> list[str]:

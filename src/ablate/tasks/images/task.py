@@ -28,7 +28,7 @@ from ablate.tasks.images.data.prepare import open_dataset
 from ablate.tasks.images.data.splits import remaining_classes
 from ablate.tasks.images.ids import family_id
 from ablate.tasks.images.job import ImageJob, expected_length
-from ablate.tasks.images.options import canonical
+from ablate.tasks.images.options import canonical, check_references
 from ablate.tasks.images.pruning.rounds import check_pruning, with_origin
 from ablate.tasks.images.records.scores import OWN
 from ablate.tasks.images.report.metrics import F1_ADVICE, METRICS, SCORE_NAMES
@@ -53,6 +53,7 @@ class ImageTask(Task):
     }
 
     def __init__(self, config: DictConfig) -> None:
+        check_references(config)
         super().__init__(config)
         self.open = functools.cache(self._open)
         self.revisions = Revisions(Store.at(self.settings.store), family_id)
@@ -62,6 +63,7 @@ class ImageTask(Task):
         return canonical(overrides)
 
     def resolve(self, config: DictConfig, hydra: DictConfig) -> ImageJob:
+        check_references(config)
         values = run_values(config)
         source = validated(DataSource, values["dataset"], "dataset")
         source = add_backbone(values, source, size_is_chosen(source, hydra))
