@@ -1,5 +1,6 @@
 """A stored run answers only while all that the user's code loaded and read is unchanged."""
 
+import importlib.metadata
 import json
 import os
 import sys
@@ -12,7 +13,7 @@ from helpers import job_for, run_of
 from safetensors.torch import save_file
 
 from ablate.errors import UserError
-from ablate.inputs.record import Inputs, code_digest, conflicts
+from ablate.inputs.record import Inputs, code_digest, conflicts, packages_by_module
 from ablate.store.run import StoredRun
 from ablate.tasks.images import edits
 
@@ -125,6 +126,13 @@ def test_a_file_that_the_config_names_concerns_only_its_variant(ablate):
     write("b.bin", "12345")
     ran = sweep(ablate, "+model.file=a.bin,b.bin")
     assert "1 stored, 1 to train" in ran.out and widths(ran) == [3, 5]
+
+
+@pytest.mark.slow
+def test_each_installed_module_is_traced_to_its_package():
+    for module, names in importlib.metadata.packages_distributions().items():
+        if module.isidentifier():
+            assert set(names) <= {each.name for each in packages_by_module()[module]}
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ Each input has a key, `kind:name`, and a state, which is a hash or None for some
 """
 
 import ast
+import functools
 import hashlib
 import importlib.metadata
 import os
@@ -165,6 +166,17 @@ def locate(module: str, search_path: list[str]) -> Path | None:
 
 def is_installed(path: Path) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
+@functools.cache
+def packages_by_module() -> dict[str, list[importlib.metadata.Distribution]]:
+    """As `packages_distributions`, which takes a second to see whether each listed file exists."""
+    found: dict[str, list[importlib.metadata.Distribution]] = {}
+    for package in importlib.metadata.distributions():
+        listing = package.read_text("top_level.txt") or package.read_text("RECORD") or ""
+        for module in set(re.findall(r"^[^/.,\s]+", listing, re.MULTILINE)):
+            found.setdefault(module, []).append(package)
+    return found
 
 
 def portable(path: Path) -> str:

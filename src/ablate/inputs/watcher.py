@@ -6,7 +6,6 @@ it has read. The pool therefore gives other code another process.
 
 import dis
 import functools
-import importlib.metadata
 import itertools
 import json
 import os
@@ -136,8 +135,8 @@ class Watcher:
             self.seen.states[f"module:{name}"] = self.seen.states.pop(key)
             self.seen.stamps[f"module:{name}"] = self.seen.stamps.pop(key, [])
         if "." not in name and is_installed(Path(file)):
-            for package in _distributions().get(name, []):
-                self._note(f"package:{package}")
+            for package in record.packages_by_module().get(name, []):
+                self._note(f"package:{package.name}")
 
     def _note_path(self, kind: str, given: Any, is_used: bool = False) -> str | None:
         if isinstance(given, int):  # a file descriptor, which was noted when it was opened
@@ -318,7 +317,7 @@ def new_modules() -> list[str]:
 def prepare_to_watch() -> None:
     """The slow part of a watcher's work, for a process that forks one for each run."""
     _stack_folders()
-    _distributions()
+    record.packages_by_module()
     _loaded_packages(len(sys.modules))
     tempfile.gettempdir()
 
@@ -380,6 +379,3 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 def _top(module: str) -> str:
     return module.partition(".")[0].partition(":")[0]
-
-
-_distributions = functools.cache(importlib.metadata.packages_distributions)
