@@ -24,11 +24,20 @@ SIDES = {
 FOR_HYDRA = {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
 
 
-def empty_function(folder):
-    (folder / "mine.py").write_text("def train(x, seed):\n    return {'loss': x + seed}\n")
+def empty_function(folder, rounds):
     command = ["-m", "ablate", "task=mine.train", "+x=range(10)", "seed=range(100)"]
-    first, repeat = timed(command, folder), timed(command, folder)
-    print(f"1,000 runs of an empty function: {first:.1f} s, and {repeat:.1f} s for a repeat")
+    seconds = {"1,000 runs of an empty function": [], "a repeat": []}
+    for number in range(rounds):
+        (fresh := folder / str(number)).mkdir()
+        (fresh / "mine.py").write_text("def train(x, seed):\n    return {'loss': x + seed}\n")
+        for each in seconds.values():
+            each.append(timed(command, fresh))
+    print_medians(seconds)
+
+
+def print_medians(seconds):
+    for name, each in seconds.items():
+        print(f"{name}: {np.median(each):.1f} s ({min(each):.1f} to {max(each):.1f})")
 
 
 def unpack(archive, folder):
@@ -45,11 +54,16 @@ def unpack(archive, folder):
     return project
 
 
-def template(project, sides, epochs):
-    sweep = [*SWEEP, f"trainer.max_epochs={epochs}"]
-    for side in sides:
-        seconds = timed([*sweep, *SIDES[side]], project, **({} if side == "ablate" else FOR_HYDRA))
-        print(f"{side}: {seconds:.1f} s", flush=True)
+def template(archive, folder, sides, epochs, rounds):
+    """The sides take turns, in alternating order, since a machine's speed drifts."""
+    sweep, seconds = [*SWEEP, f"trainer.max_epochs={epochs}"], {side: [] for side in sides}
+    for number in range(rounds):
+        project = unpack(archive, folder / str(number))
+        for side in sides[:: -1 if number % 2 else 1]:
+            variables = {} if side == "ablate" else FOR_HYDRA
+            seconds[side].append(timed([*sweep, *SIDES[side]], project, **variables))
+            print(f"Round {number + 1}, {side}: {seconds[side][-1]:.1f} s", flush=True)
+    print_medians(seconds)
     if "ablate" not in sides:
         return
     print(pd.read_csv(project / "report/summary.csv").filter(regex="lr$|^n$|^acc|verdict"))
@@ -65,13 +79,14 @@ def main():
     parser.add_argument("--template", type=Path, help="without it, the function is timed")
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
     parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     describe_machine()
     with tempfile.TemporaryDirectory() as folder:
         if options.template:
-            template(unpack(options.template, Path(folder)), options.sides, options.epochs)
+            template(options.template, Path(folder), options.sides, options.epochs, options.rounds)
         else:
-            empty_function(Path(folder))
+            empty_function(Path(folder), options.rounds)
 
 
 if __name__ == "__main__":
