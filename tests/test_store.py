@@ -1,8 +1,10 @@
 """Run ids, and a store that is damaged, stale or shared."""
 
+import errno
 import json
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ablate as api
+from ablate.errors import UserError
 from ablate.files import atomic
 from ablate.store.run import Claimed, StoredRun
 from ablate.tasks.images.edits import present_edits
@@ -119,6 +122,36 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):
 
 def test_a_run_has_one_owner(tmp_path):
     with StoredRun(tmp_path).claim(), pytest.raises(Claimed), StoredRun(tmp_path).claim():
+        pass
+
+
+def test_a_claim_ends_with_its_owner_although_a_forked_process_lives_on(tmp_path):
+    script = """if True:
+        import os, pathlib, sys
+        from ablate.store.run import StoredRun
+        with StoredRun(pathlib.Path.cwd()).claim():
+            if not os.fork():
+                print("forked", flush=True)
+            sys.stdin.read()
+            os._exit(0)
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as owner:
+        assert owner.stdout.readline() == b"forked\n"
+        with pytest.raises(Claimed), StoredRun(tmp_path).claim():
+            pass
+        owner.kill()
+        owner.wait()
+        with StoredRun(tmp_path).claim():
+            pass
+
+
+def test_a_store_without_locks_is_refused(tmp_path, monkeypatch):
+    def flock(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    with pytest.raises(UserError, match="no file locks"), StoredRun(tmp_path).claim():
         pass
 
 

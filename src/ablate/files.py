@@ -40,5 +40,7 @@ def write_json(target: Path, value: Any) -> None:
     write_text(target, json.dumps(value, indent=1) + "\n")
 
 
-def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+def read_json(path: Path | str) -> Any:
+    """A large sweep reads thousands, and pathlib would double the time."""
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        return json.loads(file.read())

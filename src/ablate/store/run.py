@@ -2,15 +2,15 @@
 
 import contextlib
 import csv
+import errno
+import fcntl
 import io
 import os
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
-
-from filelock import FileLock, Timeout
+from typing import IO, Any, Literal
 
 from ablate.errors import UserError
 from ablate.files import PARTIAL_SUFFIX, read_json, write_json, write_text
@@ -24,6 +24,18 @@ Record = dict[str, Any]
 
 class Claimed(Exception):
     """Another process is working on the run."""
+
+
+_claims: set[IO[bytes]] = set()
+
+
+def _leave_claims_to_parent() -> None:
+    """A forked process shares these locks, and might outlive their owner."""
+    while _claims:
+        _claims.pop().close()
+
+
+os.register_at_fork(after_in_child=_leave_claims_to_parent)
 
 
 @dataclass(frozen=True)
@@ -102,12 +114,22 @@ class StoredRun:
     def claim(self) -> Iterator[None]:
         """The system releases the lock of a process that dies, so no claim outlives its owner."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            held = FileLock(self.folder / ".lock").acquire(blocking=False)
-        except Timeout as error:
-            raise Claimed(self.id) from error
-        with held:
-            yield
+        # Not with filelock, whose hooks double the cost of each fork.
+        with (self.folder / ".lock").open("a+b", buffering=0) as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except (BlockingIOError, PermissionError) as error:
+                raise Claimed(self.id) from error
+            except OSError as error:
+                if error.errno != errno.ENOSYS:
+                    raise
+                advice = "Mount it with the flock option, or choose another store=."
+                raise UserError(f"{self.folder.parent} has no file locks. {advice}") from error
+            _claims.add(file)
+            try:
+                yield
+            finally:
+                _claims.discard(file)
 
     def begin(self, config: Record, provenance: Record) -> None:
         for leftover in self.folder.glob(f".*{PARTIAL_SUFFIX}"):  # of an owner that was killed
@@ -164,7 +186,7 @@ class StoredRun:
     def read(self, name: str) -> Record:
         """Empty if the file is absent or damaged."""
         try:
-            record = read_json(self.folder / name)
+            record = read_json(f"{self.folder}/{name}")
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return {}
         if (version := record.pop("format", FORMAT_VERSION)) > FORMAT_VERSION:
