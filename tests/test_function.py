@@ -1,5 +1,6 @@
 """Sweeps over a user's function, from the command line and from Python."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -51,6 +52,35 @@ def test_a_function_gets_verdicts_curves_files_and_a_wandb_summary(sweep, ablate
     assert list(ran.folder.rglob("curve*.pdf"))
     (logged,) = offline_runs(ran.folder)
     assert logged.summary["lr=0_01/verdict"] == "better"
+
+
+@pytest.mark.slow
+def test_a_repeat_reuses_its_figures_until_anything_behind_them_changes(ablate, monkeypatch):
+    Path("mine.py").write_text(f"import random, ablate\n{NOISY}")
+    monkeypatch.setenv("ABLATE_CACHE", str(cache := Path("cache").absolute()))
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "0")  # or each drawing would have its own date
+
+    def report(*more):
+        """Whether it was drawn, its figures as the page shows them, and its PDFs."""
+        command = ablate.start("task=mine.train", "+lr=0.1,0.01", "seed=0,1,2", *more)
+        output = command.communicate()[0]
+        assert command.returncode == 0, output
+        folder = ablate.folder / f"sweep{ablate.sweeps}"
+        shown = re.findall("<img .*", (folder / "report.html").read_text())
+        pdfs = {path.name: path.read_bytes() for path in folder.rglob("*.pdf")}
+        return "matplotlib" in output, shown, pdfs
+
+    is_drawn, shown, pdfs = report()
+    assert is_drawn and len(shown) == len(pdfs) > 1
+    assert report() == (False, shown, pdfs)
+    assert report("reference=0.01")[1] != shown
+    for entry in cache.glob("figures/*"):
+        entry.write_text("[[")
+    assert report()[:2] == (True, shown)
+    history = next(ablate.store.glob("*/history.csv"))
+    history.write_text(history.read_text().replace("\n1,1.", "\n1,9."))
+    assert report()[1] != shown
 
 
 @pytest.mark.slow

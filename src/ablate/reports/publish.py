@@ -7,12 +7,13 @@ from pathlib import Path
 
 from ablate.console import console, count, printable, say
 from ablate.errors import UserError
-from ablate.files import write_text
+from ablate.files import write_bytes, write_text
 from ablate.reports.advice import Advice
 from ablate.reports.layout import laid_out_tables
 from ablate.reports.notes import finding, identical_rows
 from ablate.reports.render import latex, markdown, page, print_table
 from ablate.reports.results import Results, run_lines, summarise, summary_lines, write_csv
+from ablate.reports.saved_figures import figures_key, saved_figures
 from ablate.reports.search import search_lines
 from ablate.reports.table import Table, table_names
 from ablate.reports.tuning import lost_trials, trial_lines
@@ -21,9 +22,15 @@ from ablate.store.sweep import MANIFEST, PROGRAM, Manifest
 
 
 def publish(
-    manifest: Manifest, folder: Path, quiet: bool = False, results: Results | None = None
+    manifest: Manifest,
+    folder: Path,
+    quiet: bool = False,
+    results: Results | None = None,
+    reuse_figures: bool = False,
 ) -> Results:
     """A `quiet` sweep is part of a study, and prints only its failures."""
+    # Before the runs are read, in case another command finishes one meanwhile.
+    key = figures_key(manifest) if reuse_figures else None
     results = results or summarise(manifest)
     (headline, further), sentences = laid_out_tables(results), finding(results)
     write_csv(folder / "runs.csv", run_lines(results))
@@ -42,11 +49,10 @@ def publish(
         say("")
         print_finding(sentences)
 
-    # Only now, so that the table need not wait for matplotlib.
-    from ablate.reports.figures import draw_figures
-    from ablate.reports.pictures import write_pdfs
-
-    write_pdfs(pictures := draw_figures(results), folder)
+    # Only now, so that the table need not wait for them.
+    pictures = saved_figures(results, key)
+    for each in pictures:
+        write_bytes(folder / "figures" / f"{each.name}.pdf", each.pdf)
     title = _title(manifest)
     content = page(
         manifest.experiment.title if manifest.experiment else title,

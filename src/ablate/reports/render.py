@@ -144,6 +144,7 @@ def _escape_latex(text: str) -> str:
 
 if TYPE_CHECKING:
     from ablate.reports.pictures import Picture
+    from ablate.reports.saved_figures import SavedFigure
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,7 @@ class Section:
 def page(
     title: str,
     command: str,
-    blocks: Sequence["Table | Picture | Section"],
+    blocks: Sequence["Table | Picture | SavedFigure | Section"],
     finding: Sequence[str] = (),
 ) -> str:
     return _html("report", title=title, command=command, finding=finding, blocks=blocks)

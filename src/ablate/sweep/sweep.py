@@ -77,7 +77,7 @@ class Sweep:
             log.expect(manifest)
             if self.launcher is None:  # else the runs had other machines, and were timed there
                 time_alone(self.jobs, self.settings)
-            results = publish(manifest, self.folder, quiet=self.design.is_part)
+            results = publish(manifest, self.folder, quiet=self.design.is_part, reuse_figures=True)
             log.sweep(manifest)
         return ended_well(results)
 
