@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from whole_process import describe_machine, prepared, timed
+from whole_process import Sliced, describe_machine, prepared, timed
 
 SWEEP = ("src/train.py", "-m", "model.optimizer.lr=0.001,0.01", "seed=range(5)")
 SIDES = {
@@ -20,6 +20,8 @@ SIDES = {
     "joblib": ("hydra/launcher=joblib",),
     "default": (),
 }
+# In proportion to the expected times, so that all sides end at about the same moment.
+SECONDS_PER_TURN = {"ablate": 2, "joblib": 2, "default": 4}
 # Without ablate, Lightning 2.6 refuses to load the template's own checkpoints.
 FOR_HYDRA = {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
 
@@ -32,10 +34,6 @@ def empty_function(folder, rounds):
         (fresh / "mine.py").write_text("def train(x, seed):\n    return {'loss': x + seed}\n")
         for each in seconds.values():
             each.append(timed(command, fresh))
-    print_medians(seconds)
-
-
-def print_medians(seconds):
     for name, each in seconds.items():
         print(f"{name}: {np.median(each):.1f} s ({min(each):.1f} to {max(each):.1f})")
 
@@ -54,18 +52,20 @@ def unpack(archive, folder):
     return project
 
 
-def template(archive, folder, sides, epochs, rounds):
-    """The sides take turns, in alternating order, since a machine's speed drifts."""
-    sweep, seconds = [*SWEEP, f"trainer.max_epochs={epochs}"], {side: [] for side in sides}
-    for number in range(rounds):
-        project = unpack(archive, folder / str(number))
-        for side in sides[:: -1 if number % 2 else 1]:
-            variables = {} if side == "ablate" else FOR_HYDRA
-            seconds[side].append(timed([*sweep, *SIDES[side]], project, **variables))
-            print(f"Round {number + 1}, {side}: {seconds[side][-1]:.1f} s", flush=True)
-    print_medians(seconds)
+def template(archive, folder, sides, epochs):
+    sweep, commands = [*SWEEP, f"trainer.max_epochs={epochs}"], {}
+    projects = {side: unpack(archive, folder / side) for side in sides}
+    for side, project in projects.items():
+        variables = {} if side == "ablate" else FOR_HYDRA
+        commands[side] = Sliced([*sweep, *SIDES[side]], project, **variables)
+    going = sides
+    while going:
+        going = [side for side in going if commands[side].take_turn(SECONDS_PER_TURN[side])]
+    for side, command in commands.items():
+        print(f"{side}: {command.seconds:.1f} s", flush=True)
     if "ablate" not in sides:
         return
+    project = projects["ablate"]
     print(pd.read_csv(project / "report/summary.csv").filter(regex="lr$|^n$|^acc|verdict"))
     command = [sys.executable, *sweep, *SIDES["ablate"], "hydra.sweeper.dry_run=true"]
     print("A repeat:", subprocess.check_output(command, cwd=project, text=True))
@@ -79,12 +79,12 @@ def main():
     parser.add_argument("--template", type=Path, help="without it, the function is timed")
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
     parser.add_argument("--epochs", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5, help="for the function")
     options = parser.parse_args()
     describe_machine()
     with tempfile.TemporaryDirectory() as folder:
         if options.template:
-            template(options.template, Path(folder), options.sides, options.epochs, options.rounds)
+            template(options.template, Path(folder), options.sides, options.epochs)
         else:
             empty_function(Path(folder), options.rounds)
 

@@ -1,6 +1,7 @@
 """What the benchmarks share: timing a command from its start to its exit."""
 
 import contextlib
+import functools
 import os
 import subprocess
 import sys
@@ -29,6 +30,45 @@ def timed(arguments, folder, python=sys.executable, status=0, **environment):
     if ran.returncode != status:
         sys.exit((ran.stdout + ran.stderr).decode())
     return time.perf_counter() - started
+
+
+class Sliced:
+    """A command that runs only during its turns, so that several can meet the same drift.
+
+    A shared machine's speed can change by half within minutes, which would hide a few percent.
+    """
+
+    def __init__(self, arguments, folder, **environment):
+        self.start = functools.partial(
+            subprocess.Popen, [sys.executable, *arguments], cwd=folder, env=os.environ | environment
+        )
+        self.log, self.process = folder / "benchmark.log", None
+        self.paused, self.seconds = set(), 0.0
+
+    def take_turn(self, seconds):
+        """Whether it has more to do."""
+        started = time.perf_counter()
+        if not self.process:
+            with self.log.open("wb") as log:
+                self.process = self.start(stdout=log, stderr=log)
+        while self.paused:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                self.paused.pop().resume()
+        try:
+            if self.process.wait(seconds):
+                sys.exit(self.log.read_text())
+        except subprocess.TimeoutExpired:
+            self._pause()
+        self.seconds += time.perf_counter() - started
+        return self.process.returncode is None
+
+    def _pause(self):
+        root = psutil.Process(self.process.pid)
+        while running := {root, *root.children(recursive=True)} - self.paused:
+            self.paused |= running
+            for process in running:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.suspend()
 
 
 def wall_and_cpu(command, folder):
