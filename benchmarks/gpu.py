@@ -18,7 +18,7 @@ from whole_process import HERE, describe_machine, timed
 
 from ablate import machine
 from ablate.app.mistakes import compose_one
-from ablate.spec.settings import Placement
+from ablate.spec.placement import Placement
 from ablate.tasks.images.engines.gpu.captured import STEPS_UNTIL_TRUSTED, Stepper, recorder_for
 from ablate.tasks.images.engines.gpu.compiled import compiled
 from ablate.tasks.images.task import ImageTask

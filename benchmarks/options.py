@@ -28,7 +28,7 @@ from whole_process import describe_machine
 from ablate import machine
 from ablate.app.mistakes import compose_one
 from ablate.execution.processes import CONTEXT, forking_from, start_fork_server
-from ablate.spec.settings import Placement
+from ablate.spec.placement import Placement
 from ablate.tasks.images.engines import trainer
 from ablate.tasks.images.engines.cpu import winograd
 from ablate.tasks.images.job import ImageJob

@@ -15,7 +15,7 @@ from whole_process import describe_machine, prepared, timed, wall_and_cpu
 
 from ablate.app.mistakes import compose_one
 from ablate.forked import forked_map
-from ablate.spec.settings import Placement
+from ablate.spec.placement import Placement
 from ablate.tasks.images.task import ImageTask
 
 MODEL = ("model=timm", "model.name=resnet18.a1_in1k", "model.pretrained=true", "wandb=disabled")

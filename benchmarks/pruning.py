@@ -10,7 +10,7 @@ import numpy as np
 from whole_process import describe_machine
 
 from ablate.app.mistakes import compose_one
-from ablate.spec.settings import Placement
+from ablate.spec.placement import Placement
 from ablate.tasks.images.models.build import blank_images, count_parameters
 from ablate.tasks.images.models.costs import trace_layers
 from ablate.tasks.images.runtime import time_inference, tune_process

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ablate.app.mistakes import compose_one
 from ablate.cli.main import run
-from ablate.spec.settings import Placement
+from ablate.spec.placement import Placement
 from ablate.tasks.images.task import ImageTask
 
 # A network of a few hundred parameters with a layer of each kind, on 8-pixel digits.

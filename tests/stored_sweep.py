@@ -3,7 +3,7 @@
 import numpy as np
 
 from ablate.files import read_json, write_json
-from ablate.spec.base import digest
+from ablate.spec.digest import digest
 from ablate.spec.settings import Analysis, WandbSettings
 from ablate.store.registry import register
 from ablate.store.store import Store

@@ -12,7 +12,7 @@ from ablate.errors import UserError
 from ablate.reports.precision import fitted_column
 from ablate.reports.publish import ended_well, publish
 from ablate.reports.results import Results, summarise
-from ablate.spec.base import digest
+from ablate.spec.digest import digest
 from ablate.spec.metrics import split_and_name
 from ablate.spec.settings import Analysis, WandbSettings
 from ablate.store.store import Store

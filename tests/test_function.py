@@ -124,7 +124,7 @@ def test_an_edit_to_code_or_data_is_noticed_and_can_be_undone(sweep):
 def test_an_import_is_noticed_after_others_were_dropped(sweep):
     source = """
     def train():
-        for name in [each for each in sys.modules if each.startswith("pydantic")]:
+        for name in [each for each in sys.modules if each.startswith("multiprocessing")]:
             del sys.modules[name]
         import helper
         return helper.VALUE
@@ -196,7 +196,8 @@ def test_runs_are_seeded_and_share_no_state_and_import_no_torch(sweep):
         import numpy
         calls.append(1)
         drawn = {"python": random.random(), "numpy": numpy.random.rand()}
-        return drawn | {"calls": len(calls), "frameworks": "torch" in sys.modules}
+        frameworks = {"torch", "pydantic"}.intersection(sys.modules)
+        return drawn | {"calls": len(calls), "frameworks": len(frameworks)}
     """
     runs = sweep(source, "seed=0,1,2", "workers=1").runs
     assert runs.python[0] == pytest.approx(0.8444218515250481) and runs.python.is_unique

@@ -12,7 +12,7 @@ from torch import nn
 
 from ablate.execution.job import Declined, Request
 from ablate.execution.worker import Turns
-from ablate.spec.settings import Placement
+from ablate.spec.placement import Placement
 from ablate.store.store import Store
 from ablate.tasks.images.engines.gpu import compiled
 from ablate.tasks.images.engines.gpu.python_state import PythonState

@@ -6,7 +6,7 @@ import numpy as np
 
 from ablate.design.compose import Task
 from ablate.execution.job import Job, Runtime
-from ablate.spec.base import digest
+from ablate.spec.digest import digest
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,14 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
 from ablate.execution.hopeless import Bar
 from ablate.execution.placement import place_workers
 from ablate.inputs.record import Inputs
-from ablate.spec.settings import Placement, Settings
+from ablate.spec.placement import Placement
 from ablate.store.run import StoredRun
 from ablate.store.store import Store
+
+if TYPE_CHECKING:  # workers do without pydantic
+    from ablate.spec.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +82,9 @@ class Job(ABC):
         return self.PRELOAD
 
     @classmethod
-    def place(cls, jobs: Sequence[Self], settings: Settings, bytes_each: float) -> list[Placement]:
+    def place(
+        cls, jobs: Sequence[Self], settings: "Settings", bytes_each: float
+    ) -> list[Placement]:
         """One for each worker."""
         return place_workers(settings, len(jobs), bytes_each)
 
@@ -112,7 +117,7 @@ class Job(ABC):
         """Overrides for what was settled here, and another machine might settle otherwise."""
         return []
 
-    def on_node(self, settings: Settings) -> Self:
+    def on_node(self, settings: "Settings") -> Self:
         """The same job on a cluster's node, which may not see this machine's cache."""
         return self
 

@@ -11,7 +11,8 @@ from ablate.execution.pool import Pool
 from ablate.execution.progress import Forecast, ProgressDisplay
 from ablate.execution.scheduler import Scheduler
 from ablate.reports.wandb.log import WandbLog
-from ablate.spec.settings import Placement, Settings
+from ablate.spec.placement import Placement
+from ablate.spec.settings import Settings
 from ablate.store.store import Store
 
 

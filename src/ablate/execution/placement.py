@@ -5,11 +5,16 @@ import os
 import platform
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ablate import machine
 from ablate.errors import UserError
-from ablate.spec.settings import Placement, Settings
+from ablate.spec.placement import Placement
+
+if TYPE_CHECKING:  # workers do without pydantic
+    from ablate.spec.settings import Settings
 
 NVIDIA_DRIVER, AMD_DRIVER = Path("/dev/nvidiactl"), Path("/dev/kfd")
 MOST_THREADS = 16
@@ -51,11 +56,11 @@ def _has_nvidia_driver() -> bool:
     return NVIDIA_DRIVER.exists() or bool(shutil.which("nvidia-smi"))
 
 
-def has_bf16(settings: Settings) -> bool:
+def has_bf16(settings: "Settings") -> bool:
     return all(gpus_with_bf16()) if uses_gpus(settings) else machine.cpu_has_bf16()
 
 
-def uses_gpus(settings: Settings) -> bool:
+def uses_gpus(settings: "Settings") -> bool:
     wanted = settings.trainer.accelerator
     if wanted == "gpu" and not gpus_with_bf16():
         raise UserError(
@@ -65,7 +70,7 @@ def uses_gpus(settings: Settings) -> bool:
 
 
 def place_workers(
-    settings: Settings, runs: int, bytes_each: float = BYTES_PER_WORKER
+    settings: "Settings", runs: int, bytes_each: float = BYTES_PER_WORKER
 ) -> list[Placement]:
     cores, ranks = machine.cores(), settings.trainer.devices
     if uses_gpus(settings):
@@ -106,12 +111,11 @@ def stand_ins(placements: Sequence[Placement]) -> list[Placement]:
     workers = []
     for each in placements:
         count = min(each.lanes or 0, MOST_PROCESSES, max(min(cores // each.threads, fitting), 1))
-        own = {"lanes": None, "stands_in": True, "workers_on_device": count}
-        workers += [each.model_copy(update=own)] * count
+        workers += [replace(each, lanes=None, stands_in=True, workers_on_device=count)] * count
     return workers
 
 
-def _with_lanes(gpus: list[str], runs: int, settings: Settings) -> list[Placement]:
+def _with_lanes(gpus: list[str], runs: int, settings: "Settings") -> list[Placement]:
     """One worker for each GPU, since the kernels of separate processes do not overlap."""
     shares = {gpu: len(range(index, runs, len(gpus))) for index, gpu in enumerate(gpus[:runs])}
     threads = settings.threads or 1

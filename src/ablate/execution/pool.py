@@ -10,7 +10,7 @@ from ablate.console import say
 from ablate.execution.job import Ending, Job, Request, Update
 from ablate.execution.placement import stand_ins
 from ablate.execution.processes import Worker, forking_from, start_fork_server
-from ablate.spec.settings import Placement
+from ablate.spec.placement import Placement
 
 
 class Pool:

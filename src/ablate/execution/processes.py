@@ -9,13 +9,14 @@ import tempfile
 import threading
 import types
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from multiprocessing import forkserver
 from multiprocessing.connection import wait
 
 from ablate.execution.job import Ending, Request
 from ablate.execution.worker import serve
 from ablate.forked import temporarily
-from ablate.spec.settings import Placement
+from ablate.spec.placement import Placement
 
 # A fork server imports a task's libraries once. Workers then start at once and share its pages.
 CONTEXT = multiprocessing.get_context("forkserver")
@@ -72,7 +73,7 @@ class Worker:
         meeting_file = f"{self.scratch.name}/ranks" if self.scratch else ""
         for rank, device in enumerate(placement.group or [placement.device]):
             ours, theirs = CONTEXT.Pipe()
-            own = placement.model_copy(update={"rank": rank, "device": device})
+            own = replace(placement, rank=rank, device=device)
             arguments = (theirs, runtime, own, meeting_file, dict(os.environ))
             process = CONTEXT.Process(target=serve, args=arguments)  # a daemon could not fork
             # Or the worker would run the caller's script again, sweep and all.

@@ -23,7 +23,7 @@ from ablate.execution.hopeless import SKIP_MARK, Hopeless
 from ablate.execution.job import Declined, Ending, Request, RunFailed, Runtime, Update
 from ablate.inputs.record import Inputs
 from ablate.inputs.watcher import Watcher
-from ablate.spec.settings import Placement
+from ablate.spec.placement import Placement
 from ablate.store.run import Claimed
 
 SECONDS_BETWEEN_UPDATES = 0.5

@@ -12,7 +12,7 @@ from typing import Any
 
 from ablate.errors import UserError
 from ablate.inputs.record import bare_tree
-from ablate.spec.base import digest
+from ablate.spec.digest import digest
 
 BUILT_IN = {"torch", "ablate"}
 # Code that keeps to these, and to none of the words below, depends on nothing but its source.

@@ -1,8 +1,6 @@
 """What all specs are made of, and how plain config values become specs or short messages."""
 
 import functools
-import hashlib
-import json
 import math
 import pkgutil
 import re
@@ -109,10 +107,6 @@ class Component(Spec):
 def _renamed(target: str, names: dict[str, str]) -> str:
     found = (new + target.removeprefix(old) for old, new in names.items() if target.startswith(old))
     return next(found, target)
-
-
-def digest(value: Any, length: int = 16) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
 
 
 def validated[S: Spec](kind: type[S], values: dict[str, Any], within: str = "") -> S:

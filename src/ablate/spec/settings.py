@@ -55,24 +55,6 @@ class Experiment(Spec):
     note: str = ""
 
 
-class Placement(Spec):
-    """Where and how one worker computes."""
-
-    device: str
-    threads: Count
-    workers_on_device: Count
-    fast_path: bool
-    group: tuple[str, ...] = ()
-    """Under DDP, the device of each rank."""
-    rank: int = 0
-    lanes: Count | None = None
-    """On a GPU, how many runs the worker advances in turns. Without it, a `Trainer` has each."""
-    stands_in: bool = False
-    """Whether the worker is one of those that take the runs which a worker with lanes cannot."""
-    visible_gpus: tuple[str, ...] | None = None
-    """For code that chooses its own devices: the only ones that it is shown."""
-
-
 def _as_list(keys: Any) -> Any:
     return [key.strip() for key in keys.split(",")] if isinstance(keys, str) else keys
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ablate.errors import UserError
 from ablate.files import read_json, write_bytes
-from ablate.spec.base import digest
+from ablate.spec.digest import digest
 from ablate.store.store import RUN_ID, Store
 from ablate.store.sweep import MANIFEST, Manifest, store_places
 

@@ -14,7 +14,7 @@ from typing import Any
 from ablate.console import say
 from ablate.inputs.record import Inputs, conflicts, describe
 from ablate.inputs.targets import has_own_code, source_digest
-from ablate.spec.base import digest
+from ablate.spec.digest import digest
 from ablate.store.run import StoredRun
 from ablate.store.store import Store
 

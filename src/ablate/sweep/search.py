@@ -15,8 +15,8 @@ from ablate.errors import Unbuildable, UserError, nearest, require_extra
 from ablate.reports.generic import TIME
 from ablate.reports.presentation import presentation_of
 from ablate.reports.wandb.log import WandbLog
-from ablate.spec.base import digest
 from ablate.spec.design import Search, Trial
+from ablate.spec.digest import digest
 from ablate.spec.metrics import split_and_name
 from ablate.stats.front import front, spread_over
 from ablate.store.sweep import Manifest, as_overrides

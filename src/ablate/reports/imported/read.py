@@ -12,7 +12,7 @@ from ablate.reports.imported.columns import NO_COLUMN, Columns, Request, find_co
 from ablate.reports.imported.runs import ImportedRuns
 from ablate.reports.imported.source import FRAME
 from ablate.sheets import Sheet, bare
-from ablate.spec.base import digest
+from ablate.spec.digest import digest
 from ablate.store.run import Status
 from ablate.store.sweep import Imported, Variant
 

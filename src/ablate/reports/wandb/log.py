@@ -20,7 +20,7 @@ from urllib.parse import urlsplit
 
 from ablate.console import say
 from ablate.reports.presentation import presentation_of
-from ablate.spec.base import digest
+from ablate.spec.digest import digest
 from ablate.spec.settings import WandbSettings
 from ablate.store.run import StoredRun
 from ablate.store.store import Store
@@ -183,13 +183,13 @@ class WandbLog:
             self._send({"run": str(stored.folder), "name": name})
 
     def expect(self, manifest: Manifest) -> None:
-        """If it is only for this summary, the writer imports W&B while the report is drawn."""
+        """If it is only for this summary, the writer starts W&B while the report is drawn."""
         if presentation_of(manifest.task).logs_runs:
             return
         # One that is logged anywhere is likely a repeat, which need not wait for the login check.
         name, logged = wandb_sweep_id(manifest), Store.at(manifest.store).recall(SWEEP_JOURNAL)
         if not any(each.endswith(name) for each in logged) and self.destination.mode != "disabled":
-            self._start()
+            self._send({"prepare": "sweep"})
 
     def sweep(self, manifest: Manifest) -> None:
         """Also sends those of the sweep's runs that have not been logged here."""

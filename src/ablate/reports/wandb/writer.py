@@ -1,6 +1,7 @@
 """The process that talks to W&B. It is told which runs have news, and reads that from the store."""
 
 import contextlib
+import importlib
 import json
 import os
 import queue
@@ -47,6 +48,9 @@ class Writer:
     def handle(self, message: dict[str, str]) -> None:
         if "run" in message:
             self._run(StoredRun(Path(message["run"])), message["name"])
+        elif "prepare" in message:
+            wandb.setup(wandb.Settings(**PRIVATE))
+            importlib.import_module("pandas")  # as the first table would
         elif "study" in message:
             run = self._start(content.study_arguments(message["study"], self.folder))
             content.log_study(run, self.folder)

@@ -16,7 +16,8 @@ from ablate.errors import UserError
 from ablate.execution.local import run_missing
 from ablate.execution.placement import BYTES_PER_WORKER
 from ablate.reports.notes import not_comparable
-from ablate.spec.base import Count, Fraction, Spec, digest, validated
+from ablate.spec.base import Count, Fraction, Spec, validated
+from ablate.spec.digest import digest
 from ablate.spec.settings import Settings
 from ablate.store.store import Store
 from ablate.studies.kishek import report

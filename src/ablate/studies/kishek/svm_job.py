@@ -11,7 +11,8 @@ from numpy import ndarray
 
 from ablate.execution.job import Job
 from ablate.files import read_json
-from ablate.spec.base import Count, Fraction, Spec, digest
+from ablate.spec.base import Count, Fraction, Spec
+from ablate.spec.digest import digest
 from ablate.store.run import Claimed, StoredRun
 from ablate.store.store import Store
 from ablate.tasks.images.edits import doubt_about_edits

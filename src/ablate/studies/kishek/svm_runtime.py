@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from ablate.errors import UserError
 from ablate.execution.job import Context, Request, Runtime
 from ablate.files import atomic
-from ablate.spec.settings import Placement
+from ablate.spec.placement import Placement
 from ablate.store.run import StoredRun
 from ablate.studies.kishek.svm_job import SvmJob, SvmResult, SvmSpec
 from ablate.tasks.images.data.cache import CachedData

@@ -22,7 +22,8 @@ from ablate.errors import UserError, require_extra
 from ablate.files import read_json, write_json
 from ablate.leases import entry_folder
 from ablate.paths import cache_dir
-from ablate.spec.base import Spec, digest, validated
+from ablate.spec.base import Spec, validated
+from ablate.spec.digest import digest
 from ablate.tasks.images.network_spec import Backbone, TimmModel, TorchvisionModel, ZooModel
 from ablate.tasks.images.spec import DataSource, RunSpec
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ablate.spec.base import digest
+from ablate.spec.digest import digest
 from ablate.tasks.images.spec import METRIC_KEYS, NUMERICS_VERSION, RunSpec
 
 

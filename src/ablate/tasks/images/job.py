@@ -16,7 +16,8 @@ from ablate.execution.placement import has_bf16, unused_gpu, uses_gpus
 from ablate.inputs.targets import has_own_code, is_self_contained
 from ablate.paths import data_dir
 from ablate.spec.metrics import Metric
-from ablate.spec.settings import Placement, Settings
+from ablate.spec.placement import Placement
+from ablate.spec.settings import Settings
 from ablate.store.run import StoredRun
 from ablate.store.store import Store
 from ablate.tasks.images.backbone import description

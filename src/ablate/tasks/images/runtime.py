@@ -7,6 +7,7 @@ import signal
 import statistics
 import sys
 from collections.abc import Callable, Generator
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from ablate.execution.job import Context, Request, Runtime, Update
 from ablate.machine import keep_freed_memory
-from ablate.spec.settings import Placement
+from ablate.spec.placement import Placement
 from ablate.tasks.images.classifier import ImageClassifier
 from ablate.tasks.images.data.augment import NONE, augment
 from ablate.tasks.images.engines.cpu.swap import with_fallback
@@ -81,7 +82,7 @@ class ImageRuntime(Runtime):
             with contextlib.closing(Background(is_on=is_shared)) as background:
                 arguments = (job, request, self.placement, context.tell, inputs, probe, background)
                 return (yield from train_and_score(*arguments))
-        run = Run(job.spec, job.data, self.placement.model_copy(update={"group": ()}))
+        run = Run(job.spec, job.data, replace(self.placement, group=()))
         if request.action == "time":
             if not restore(run, stored.weights_path):
                 raise ValueError(f"{stored.weights_path} is damaged")

@@ -7,15 +7,13 @@ import subprocess
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
-
-from pydantic import Field
+from typing import Any, Self
 
 from ablate import machine
 from ablate.errors import UserError
 from ablate.execution.job import Job
-from ablate.spec.base import digest
-from ablate.spec.settings import Placement, Settings
+from ablate.spec.digest import digest
+from ablate.spec.placement import Placement
 from ablate.store.run import StoredRun
 
 # These are slow to import, and code has no need to configure them first. So a worker imports
@@ -28,15 +26,6 @@ GPU_LIBRARIES = frozenset(
     "torch lightning pytorch_lightning transformers jax tensorflow keras cupy".split()  # noqa: SIM905
 )
 ALL_GPUS = -1
-
-
-class OutsideSettings(Settings):
-    timeout: Annotated[float, Field(gt=0)] | None
-    gpus: Annotated[int, Field(strict=True, ge=0)] | None
-
-    @classmethod
-    def is_setting(cls, key: str) -> bool:
-        return False  # they stand apart from the user's keys, under `hydra.sweeper`
 
 
 @dataclass(frozen=True, kw_only=True)

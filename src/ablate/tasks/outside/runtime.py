@@ -27,7 +27,7 @@ from ablate.errors import UserError
 from ablate.execution.job import Context, Request, RunFailed, Runtime, Update
 from ablate.inputs.record import Inputs, portable
 from ablate.inputs.watcher import STACK, Watcher, new_modules, prepare_to_watch
-from ablate.spec.settings import Placement
+from ablate.spec.placement import Placement
 from ablate.store.run import StoredRun
 from ablate.tasks.outside import events
 from ablate.tasks.outside.job import SHARED_LIBRARIES, OutsideJob

@@ -5,21 +5,32 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from omegaconf import DictConfig
+from pydantic import Field
 
 from ablate.design.compose import Composer, Task, asks_for_gpus, plain
 from ablate.design.overrides import key_of, value_of
 from ablate.execution.job import Job
 from ablate.paths import default_of
-from ablate.spec.base import digest, label, validated
+from ablate.spec.base import label, validated
+from ablate.spec.digest import digest
+from ablate.spec.settings import Settings
 from ablate.store.revisions import Revisions
 from ablate.store.store import Store
-from ablate.tasks.outside.job import OutsideSettings
 
 NOT_SETTINGS = ("_target_", "params")
 AS_FOR_IMAGES = ("store", "alpha", "design", "dry_run")
+
+
+class OutsideSettings(Settings):
+    timeout: Annotated[float, Field(gt=0)] | None
+    gpus: Annotated[int, Field(strict=True, ge=0)] | None
+
+    @classmethod
+    def is_setting(cls, key: str) -> bool:
+        return False  # they stand apart from the user's keys, under `hydra.sweeper`
 
 
 def sweeper_settings(sweeper: DictConfig) -> dict[str, Any]:

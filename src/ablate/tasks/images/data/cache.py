@@ -15,7 +15,7 @@ from ablate.errors import UserError
 from ablate.files import atomic, read_json, write_json
 from ablate.leases import entry_folder, hold
 from ablate.paths import cache_dir
-from ablate.spec.base import digest
+from ablate.spec.digest import digest
 from ablate.tasks.images.data import collection as leaks
 from ablate.tasks.images.data.collection import TEST, TRAIN, VAL, Collection, rgb_fingerprints
 from ablate.tasks.images.data.images import shape_image

@@ -12,7 +12,7 @@ from scipy import special
 
 from ablate.files import atomic
 from ablate.paths import cache_dir
-from ablate.spec.base import digest
+from ablate.spec.digest import digest
 from ablate.store.run import StoredRun
 from ablate.tasks.images.records.predictions import (
     Predictions,

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from ablate.files import atomic
 from ablate.machine import cpu_name
-from ablate.spec.base import digest
+from ablate.spec.digest import digest
 from ablate.tasks.images.classifier import ImageClassifier
 from ablate.tasks.images.data.augment import NONE, augment
 from ablate.tasks.images.datamodule import ImageSet

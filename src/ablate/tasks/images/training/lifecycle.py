@@ -8,6 +8,7 @@ import subprocess
 import time
 import uuid
 from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from ablate.inputs.record import Inputs
 from ablate.machine import cpu_name
 from ablate.paths import IN_CLONE, PACKAGE
 from ablate.spec.metrics import SPLITS
-from ablate.spec.settings import Placement
+from ablate.spec.placement import Placement
 from ablate.store.run import Claimed, StoredRun
 from ablate.tasks.images.data.cache import CachedData
 from ablate.tasks.images.edits import present_edits
@@ -244,7 +245,7 @@ def _resume(
         began = owner.provenance()
         threads = began.get("threads", placement.threads)
         fast_path = bool(BY_FAST_PATH & set(began["fast_paths"])) if began else placement.fast_path
-        as_begun = placement.model_copy(update={"threads": threads, "fast_path": fast_path})
+        as_begun = replace(placement, threads=threads, fast_path=fast_path)
         run = Run(spec, data, as_begun, followers)
         if restore(run, path):
             return run, began, owner.inputs()

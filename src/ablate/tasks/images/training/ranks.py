@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from ablate.spec.settings import Placement
+from ablate.spec.placement import Placement
 from ablate.tasks.images.models.blocks import BatchNorm
 
 

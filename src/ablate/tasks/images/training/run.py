@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ablate.errors import UserError
-from ablate.spec.settings import Placement
+from ablate.spec.placement import Placement
 from ablate.tasks.images.classifier import ImageClassifier, build_classifier
 from ablate.tasks.images.data.augment import NONE, augment
 from ablate.tasks.images.data.cache import CachedData

@@ -20,7 +20,7 @@ import torch
 
 from ablate import machine
 from ablate.errors import summary
-from ablate.spec.base import digest
+from ablate.spec.digest import digest
 from ablate.tasks.images.engines.gpu.captured import (
     STEPS_UNTIL_TRUSTED,
     Scorer,
