@@ -1,5 +1,6 @@
 """What the benchmarks share: timing a command from its start to its exit."""
 
+import atexit
 import contextlib
 import functools
 import os
@@ -44,6 +45,7 @@ class Sliced:
         )
         self.log, self.process = folder / "benchmark.log", None
         self.paused, self.seconds = set(), 0.0
+        atexit.register(self._resume)  # so that Ctrl-C leaves nothing paused for ever
 
     def take_turn(self, seconds):
         """Whether it has more to do."""
@@ -51,16 +53,19 @@ class Sliced:
         if not self.process:
             with self.log.open("wb") as log:
                 self.process = self.start(stdout=log, stderr=log)
-        while self.paused:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                self.paused.pop().resume()
+        self._resume()
         try:
-            if self.process.wait(seconds):
-                sys.exit(self.log.read_text())
+            if status := self.process.wait(seconds):
+                sys.exit(f"{self.log.read_text()[-4000:]}\nIt ended with status {status}.")
         except subprocess.TimeoutExpired:
             self._pause()
         self.seconds += time.perf_counter() - started
         return self.process.returncode is None
+
+    def _resume(self):
+        while self.paused:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                self.paused.pop().resume()
 
     def _pause(self):
         root = psutil.Process(self.process.pid)
