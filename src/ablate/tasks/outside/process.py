@@ -61,8 +61,10 @@ class Processes:
             while not (ended := os.waitpid(child, os.WNOHANG))[0]:
                 if (elapsed := time.monotonic() - started) > (timeout or elapsed):
                     break
+                # Often at first, so that even a short trial can be stopped.
+                patience = min(0.005 + elapsed / 20, LONGEST_PAUSE)
                 # The pipe closes just before the process is gone, unless its code closes it sooner.
-                if select.select([lifeline], [], [], LONGEST_PAUSE)[0]:
+                if select.select([lifeline], [], [], patience)[0]:
                     time.sleep(pause)
                     pause = min(2 * pause, LONGEST_PAUSE)
                 if elapsed > LONGEST_PAUSE:
