@@ -6,13 +6,11 @@ import io
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
 from ablate.console import printable
-from ablate.files import write_bytes
 
 # fmt: off
 STYLE = {
@@ -31,6 +29,10 @@ class Picture:
     caption: str
     figure: Figure
     svg: bytes
+
+    @property
+    def pdf(self) -> bytes:
+        return saved(self.figure, "pdf")
 
 
 @contextlib.contextmanager
@@ -55,11 +57,6 @@ def displayable(figure: Figure) -> Figure:
     """A notebook shows a figure by itself only once pyplot has been used."""
     figure._repr_png_ = functools.partial(saved, figure, "png")  # type: ignore[attr-defined]
     return figure
-
-
-def write_pdfs(pictures: list[Picture], folder: Path) -> None:
-    for each in pictures:
-        write_bytes(folder / "figures" / f"{each.name}.pdf", saved(each.figure, "pdf"))
 
 
 def shortened(text: str, length: int) -> str:

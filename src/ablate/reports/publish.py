@@ -7,13 +7,13 @@ from pathlib import Path
 
 from ablate.console import console, count, printable, say
 from ablate.errors import UserError
-from ablate.files import write_bytes, write_text
+from ablate.files import write_text
 from ablate.reports.advice import Advice
 from ablate.reports.layout import laid_out_tables
 from ablate.reports.notes import finding, identical_rows
 from ablate.reports.render import latex, markdown, page, print_table
 from ablate.reports.results import Results, run_lines, summarise, summary_lines, write_csv
-from ablate.reports.saved_figures import figures_key, saved_figures
+from ablate.reports.saved_figures import figures_key, saved_figures, write_pdfs
 from ablate.reports.search import search_lines
 from ablate.reports.table import Table, table_names
 from ablate.reports.tuning import lost_trials, trial_lines
@@ -50,9 +50,7 @@ def publish(
         print_finding(sentences)
 
     # Only now, so that the table need not wait for them.
-    pictures = saved_figures(results, key)
-    for each in pictures:
-        write_bytes(folder / "figures" / f"{each.name}.pdf", each.pdf)
+    write_pdfs(pictures := saved_figures(results, key), folder)
     title = _title(manifest)
     content = page(
         manifest.experiment.title if manifest.experiment else title,

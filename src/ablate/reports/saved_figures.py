@@ -6,14 +6,18 @@ import importlib.metadata
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ablate.files import read_json, write_json
+from ablate.files import read_json, write_bytes, write_json
 from ablate.paths import PACKAGE, cache_dir
 from ablate.reports.results import Results
 from ablate.store.sweep import Manifest
+
+if TYPE_CHECKING:
+    from ablate.reports.pictures import Picture
 
 SWEEPS_CACHED = 20
 
@@ -66,13 +70,17 @@ def saved_figures(results: Results, key: str | None) -> list[SavedFigure]:
     return figures
 
 
+def write_pdfs(figures: Iterable["Picture | SavedFigure"], folder: Path) -> None:
+    for each in figures:
+        write_bytes(folder / "figures" / f"{each.name}.pdf", each.pdf)
+
+
 def _path(key: str) -> Path:
     return cache_dir() / "figures" / f"{key}.json"
 
 
 def _drawn(results: Results) -> list[SavedFigure]:
     from ablate.reports.figures import draw_figures  # and with it matplotlib
-    from ablate.reports.pictures import saved
 
     pictures = draw_figures(results)
-    return [SavedFigure(it.name, it.caption, it.svg, saved(it.figure, "pdf")) for it in pictures]
+    return [SavedFigure(it.name, it.caption, it.svg, it.pdf) for it in pictures]

@@ -12,6 +12,7 @@ from ablate.files import write_text
 from ablate.reports.publish import command_line, print_finding, write_tables
 from ablate.reports.render import page, print_table
 from ablate.reports.results import write_csv
+from ablate.reports.saved_figures import write_pdfs
 from ablate.reports.table import Table
 from ablate.reports.wandb.log import WandbLog
 from ablate.store.store import Store
@@ -67,8 +68,6 @@ def publish_study(
     for name, lines in sheets.items():
         write_csv(folder / f"{name}.csv", lines)
     if pictures:
-        from ablate.reports.pictures import write_pdfs
-
         write_pdfs(list(pictures), folder)
     content = page(
         design.settings.experiment.title,
